@@ -1,0 +1,2 @@
+//! A GPU debugger for every editor.
+fn main() {}

@@ -1,0 +1,1 @@
+//! The built-in GPU as a debuggable device.

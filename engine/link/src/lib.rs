@@ -1,0 +1,1 @@
+//! The messages between the driver and the built-in GPU.

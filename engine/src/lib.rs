@@ -1,0 +1,1 @@
+//! The debug session: run control, breakpoints, steps and stacks.

@@ -1,0 +1,1 @@
+//! One model of debug info, read from DWARF and SPIR-V.

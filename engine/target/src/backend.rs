@@ -1,0 +1,139 @@
+//! The traits that a back end implements. They are batch-first: a stop costs one wave table, and a read names many
+//! lanes.
+
+use std::ops::Range;
+
+use crate::{
+    Address, Column, Control, DeviceId, Dim3, DispatchId, Event, GroupPhase, Lane, LaneMask, MAX_LANES, Pc, Progress,
+    Register, Result, Space, Unavailable, Wave, WaveId,
+};
+
+/// Reads the state of halted waves. A read that fails gives its reason in the column.
+pub trait Inspect {
+    /// The register as the innermost frame has it. SPIR-V values belong to their function, so they hold in any frame.
+    fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column;
+
+    /// Reads `size` bytes at `offsets[lane]` in each of `lanes`. Traps are never visible.
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column;
+
+    /// Where the wave's live lanes are, the active ones first. `None` if the stack has to be unwound.
+    fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>>;
+
+    /// The block of GPU memory that holds `address`. With no wave, only global memory is searched.
+    fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation>;
+
+    fn read_bytes(&self, wave: WaveId, lane: Lane, address: Address, size: usize) -> Result<Vec<u8>, Unavailable> {
+        let column = self.read_memory(wave, LaneMask::only(lane), address.space, &[address.offset; MAX_LANES], size);
+        column.get(lane).map(<[u8]>::to_vec)
+    }
+}
+
+/// What the host and a GPU have in common. A live one starts halted, and wakes the
+/// [`Waker`](std::task::Waker) that it was made with whenever [`Backend::poll`] has something new.
+pub trait Backend: Inspect {
+    /// Never blocks.
+    fn poll(&mut self) -> Option<Event>;
+
+    /// Every resident wave of a halted back end, in launch order.
+    fn waves(&self) -> Result<Vec<Wave>>;
+
+    /// The registers worth showing in the function that holds `pc`.
+    fn registers(&self, wave: WaveId, pc: Pc) -> Vec<RegisterGroup>;
+
+    /// The instructions that start in `range`. `range.start` is the start of one.
+    fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>>;
+
+    /// `None` for a dump.
+    fn control(&mut self) -> Option<&mut dyn Control>;
+}
+
+/// The program's own process. Dropping it kills a program that was launched.
+pub trait Host: Backend {
+    fn pid(&self) -> u32;
+
+    /// The live threads with their names, oldest first. Allowed while running.
+    fn threads(&self) -> Vec<(WaveId, String)>;
+
+    /// Asks the program to end, in a way that it can handle. The request is not reported as a stop.
+    fn terminate(&mut self) -> Result<()>;
+
+    /// Removes every trap and lets the program run on by itself.
+    fn detach(&mut self) -> Result<()>;
+}
+
+/// The GPUs of one vendor.
+pub trait Device: Backend {
+    fn devices(&self) -> Vec<DeviceInfo>;
+
+    /// Running and queued dispatches, after a bounded number of the latest finished ones.
+    fn dispatches(&self) -> Vec<Progress>;
+
+    fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase;
+
+    /// All the shared memory of the wave's group, as one block.
+    fn shared_segment(&self, wave: WaveId) -> Option<Allocation>;
+
+    /// Whether each dispatch stops with [`Cause::Launch`](crate::Cause::Launch).
+    fn stop_at_launch(&mut self, stop: bool) -> Result<()>;
+}
+
+/// Lanes of one wave that are at the same place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallStack {
+    pub lanes: LaneMask,
+    /// The lanes' next instruction, then their return addresses, innermost first. One byte before a return address
+    /// lies in the call.
+    pub pcs: Vec<Pc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// Spelled like the address that was asked about, so that their offsets can be compared.
+    pub start: Address,
+    pub size: u64,
+    /// Where the block really is, which a generic address does not show.
+    pub space: Space,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    pub id: DeviceId,
+    pub name: String,
+    pub architecture: String,
+    /// The wave widths that it can run.
+    pub widths: Vec<u8>,
+    pub max_resident_waves: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegisterGroup {
+    pub name: String,
+    pub registers: Vec<RegisterInfo>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegisterInfo {
+    pub register: Register,
+    pub name: String,
+    pub size: usize,
+    pub kind: RegisterKind,
+    /// A register larger than one element is a packed row of them.
+    pub element_size: usize,
+    /// Whether each lane has its own.
+    pub per_lane: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegisterKind {
+    Integer,
+    Float,
+    /// An address or a set of flags, best read in hex.
+    Bits,
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub pc: Pc,
+    pub bytes: Vec<u8>,
+    pub text: String,
+}

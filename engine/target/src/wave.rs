@@ -1,0 +1,124 @@
+//! A row of the wave table, and the reasons why a wave stops.
+
+use std::sync::Arc;
+
+use crate::{Dim3, Dispatch, Lane, LaneMask, Pc, WaveId};
+
+/// A halted wave or host thread.
+#[derive(Clone, Debug)]
+pub struct Wave {
+    pub id: WaveId,
+    /// `None` for a host thread.
+    pub placement: Option<Placement>,
+    pub width: u8,
+    /// The lanes whose work-items have not ended.
+    pub live: LaneMask,
+    /// The lanes that run the next instruction.
+    pub active: LaneMask,
+    /// The next instruction of the active lanes.
+    pub pc: Pc,
+    pub at_barrier: bool,
+    /// Why this wave stopped by itself. It keeps its cause until it moves.
+    pub cause: Option<Cause>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub dispatch: Arc<Dispatch>,
+    pub group: Dim3,
+    /// The wave's number in its group. A group's work-items fill its waves in order, x fastest.
+    pub index: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorkItem {
+    pub global: Dim3,
+    pub local: Dim3,
+    pub group: Dim3,
+}
+
+impl Wave {
+    pub fn host_thread(id: WaveId, pc: Pc, cause: Option<Cause>) -> Self {
+        let lane = LaneMask::below(1);
+        Self { id, placement: None, width: 1, live: lane, active: lane, pc, at_barrier: false, cause }
+    }
+
+    /// The lanes that were given a work-item, ended or not.
+    pub fn occupied(&self) -> LaneMask {
+        let Some(placement) = &self.placement else { return self.live };
+        let before = u64::from(placement.index) * u64::from(self.width);
+        let remaining = placement.dispatch.size_of_group(placement.group).volume().saturating_sub(before);
+        LaneMask::below(remaining.min(u64::from(self.width)) as usize)
+    }
+
+    pub fn work_item(&self, lane: Lane) -> Option<WorkItem> {
+        let Placement { dispatch, group, index } = self.placement.as_ref()?;
+        let size = dispatch.size_of_group(*group);
+        let position = u64::from(*index) * u64::from(self.width) + u64::from(lane.0);
+        (lane.0 < self.width && position < size.volume()).then(|| {
+            let local = size.point(position);
+            WorkItem { global: dispatch.global_id(*group, local), local, group: *group }
+        })
+    }
+
+    /// The lane that runs the work-item with this global id.
+    pub fn lane_of(&self, global: Dim3) -> Option<Lane> {
+        let placement = self.placement.as_ref()?;
+        let (group, local) = placement.dispatch.split(global).filter(|(group, _)| *group == placement.group)?;
+        let position = placement.dispatch.size_of_group(group).index_of(local);
+        let width = u64::from(self.width);
+        (position / width == u64::from(placement.index)).then(|| Lane((position % width) as u8))
+    }
+
+    /// The lanes that hit a breakpoint or caused a finding.
+    pub fn hit(&self) -> LaneMask {
+        match &self.cause {
+            Some(Cause::Trap(lanes)) => *lanes,
+            Some(Cause::Finding(finding)) => finding.lanes,
+            _ => LaneMask::NONE,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// The lanes that the trap's [`Judge`](crate::Judge) stopped.
+    Trap(LaneMask),
+    /// The lead lane finished its [`Stride`](crate::Stride).
+    Stepped,
+    /// The first wave of a dispatch, before its first instruction.
+    Launch,
+    Finding(Arc<Finding>),
+    Signal(Signal),
+}
+
+/// Something that a kernel did wrong. The instruction has not taken effect, where the device can promise that.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// The vendor's name for the error, such as `CL_OUT_OF_RESOURCES`.
+    pub error_name: String,
+    /// The cause in words, with the access or instruction, as seen by the lowest of `lanes`.
+    pub description: String,
+    /// The guilty lanes. Empty if they cannot be told.
+    pub lanes: LaneMask,
+    /// The guilty instruction. Hardware may have run past it.
+    pub pc: Pc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FindingKind {
+    /// A bad access, a trap, a failed assert, or an illegal or unsupported instruction.
+    Fault,
+    /// A barrier that can never open.
+    Barrier,
+}
+
+/// A signal that a host thread is about to receive. It is delivered when the thread resumes.
+#[derive(Clone, Debug)]
+pub struct Signal {
+    /// Such as `SIGSEGV`.
+    pub name: String,
+    /// Such as `Segmentation fault: no mapping at 0x8`.
+    pub description: String,
+}
