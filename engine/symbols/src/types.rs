@@ -1,0 +1,369 @@
+//! The types of a program's values.
+//!
+//! A type from debug info is read when it is first looked into, and each mention of another type is a fresh handle. So
+//! a recursive type is an endless tree with no cycle of owners, and whoever walks one must bound the depth.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use lanescope_target::Space;
+
+use crate::variable::Location;
+
+/// Deeper chains of typedefs and arrays come only from damaged debug info.
+const MAX_CHAIN: usize = 64;
+const POINTER_SIZE: u64 = 8;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Type(Arc<Node>);
+
+struct Node {
+    definition: OnceLock<Definition>,
+    origin: Option<(Arc<dyn TypeSource>, u64)>,
+    spelling: OnceLock<Arc<str>>,
+}
+
+/// Debug info that can define the type that it knows as `id`.
+pub(crate) trait TypeSource: Send + Sync {
+    fn define(self: Arc<Self>, id: u64) -> Definition;
+}
+
+#[derive(Clone)]
+pub(crate) struct Definition {
+    pub kind: TypeKind,
+    /// `None` where the name follows from the kind, as a pointer's does.
+    pub name: Option<Arc<str>>,
+    /// `None` where the size follows from the kind, or is unknown.
+    pub size: Option<u64>,
+    pub bound: Option<Bound>,
+}
+
+/// Where the length of a variable-length array is kept.
+#[derive(Clone)]
+pub(crate) struct Bound {
+    pub location: Location,
+    pub size: usize,
+    /// 1 if it is the last index that is kept.
+    pub addend: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum TypeKind {
+    /// Also a type that the debug info does not describe.
+    Void,
+    Bool,
+    Integer {
+        signed: bool,
+    },
+    /// `char`, `signed char`, `unsigned char` and the wide characters.
+    Char {
+        signed: bool,
+    },
+    Float(FloatKind),
+    Complex(FloatKind),
+    Enum(Enum),
+    Pointer {
+        target: Type,
+        space: Space,
+    },
+    Reference {
+        target: Type,
+        space: Space,
+        rvalue: bool,
+    },
+    Array {
+        element: Type,
+        count: Option<u64>,
+    },
+    /// A vector of three has the size of four.
+    Vector {
+        element: Type,
+        count: u64,
+    },
+    Record(Record),
+    Typedef(Type),
+    Qualified {
+        qualifier: Qualifier,
+        inner: Type,
+    },
+    Function {
+        result: Type,
+        parameters: Vec<Type>,
+        variadic: bool,
+    },
+    MemberPointer {
+        class: Type,
+        target: Type,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatKind {
+    Half,
+    BFloat16,
+    Single,
+    Double,
+    /// The x87's 80 bits, padded to 16 bytes.
+    LongDouble,
+    /// IEEE binary128.
+    Quad,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Qualifier {
+    Const,
+    Volatile,
+    Restrict,
+    Atomic,
+}
+
+#[derive(Clone, Debug)]
+pub struct Enum {
+    pub signed: bool,
+    pub enumerators: Vec<Enumerator>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Enumerator {
+    /// Unqualified.
+    pub name: Arc<str>,
+    pub value: i128,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RecordKind {
+    #[default]
+    Struct,
+    Class,
+    Union,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub kind: RecordKind,
+    /// Only declared, here and in every other unit of its module.
+    pub incomplete: bool,
+    /// A lambda's type, whose members are its captures. A captured `this` is named `this`.
+    pub is_closure: bool,
+    pub bases: Vec<Base>,
+    pub members: Vec<Member>,
+    pub constants: Vec<StaticConstant>,
+    pub template_arguments: Vec<TemplateArgument>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Base {
+    pub ty: Type,
+    pub offset: BaseOffset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BaseOffset {
+    Fixed(u64),
+    /// The offset is the 8 bytes that lie this far below where the object's vtable pointer points.
+    Virtual {
+        below_vtable: u64,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Empty for an anonymous struct or union.
+    pub name: Arc<str>,
+    pub ty: Type,
+    /// In bytes. For a bit field, the byte that holds its lowest bit.
+    pub offset: u64,
+    pub bits: Option<BitField>,
+    /// Made by the compiler, as a vtable pointer is.
+    pub artificial: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BitField {
+    /// Below 8, from the least significant bit of the member's first byte.
+    pub offset: u8,
+    pub width: u32,
+}
+
+/// A static member whose value the debug info holds.
+#[derive(Clone, Debug)]
+pub struct StaticConstant {
+    pub name: Arc<str>,
+    pub ty: Type,
+    /// Little-endian, and at least as long as the type.
+    pub bytes: Arc<[u8]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TemplateArgument {
+    pub name: Arc<str>,
+    /// The argument itself, or the type of `value`.
+    pub ty: Type,
+    pub value: Option<i128>,
+}
+
+impl FloatKind {
+    pub const fn size(self) -> u64 {
+        match self {
+            Self::Half | Self::BFloat16 => 2,
+            Self::Single => 4,
+            Self::Double => 8,
+            Self::LongDouble | Self::Quad => 16,
+        }
+    }
+
+    const fn name(self) -> &'static str {
+        match self {
+            Self::Half => "half",
+            Self::BFloat16 => "bfloat16",
+            Self::Single => "float",
+            Self::Double => "double",
+            Self::LongDouble => "long double",
+            Self::Quad => "__float128",
+        }
+    }
+}
+
+impl Definition {
+    pub fn unnamed(kind: TypeKind) -> Self {
+        Self { kind, name: None, size: None, bound: None }
+    }
+
+    pub fn named(name: impl Into<Arc<str>>, size: Option<u64>, kind: TypeKind) -> Self {
+        Self { kind, name: Some(name.into()), size, bound: None }
+    }
+
+    pub fn unknown() -> Self {
+        Self::named("<unknown type>", None, TypeKind::Void)
+    }
+}
+
+impl From<Definition> for Type {
+    fn from(definition: Definition) -> Self {
+        Self(Arc::new(Node { definition: definition.into(), origin: None, spelling: OnceLock::new() }))
+    }
+}
+
+impl Type {
+    pub fn new(name: &str, size: Option<u64>, kind: TypeKind) -> Self {
+        Definition::named(name, size, kind).into()
+    }
+
+    /// A pointer, reference, array, vector, qualified or function type, whose name and size follow from its parts.
+    pub fn derived(kind: TypeKind) -> Self {
+        Definition::unnamed(kind).into()
+    }
+
+    pub fn void() -> Self {
+        Self::new("void", None, TypeKind::Void)
+    }
+
+    pub fn bool() -> Self {
+        Self::new("bool", Some(1), TypeKind::Bool)
+    }
+
+    pub fn char() -> Self {
+        Self::new("char", Some(1), TypeKind::Char { signed: true })
+    }
+
+    /// `size` is in bytes.
+    pub fn integer(size: u64, signed: bool) -> Self {
+        let name = match size {
+            1 if signed => "signed char",
+            1 => "char",
+            2 => "short",
+            4 => "int",
+            8 => "long",
+            _ => "__int128",
+        };
+        Self::new(&format!("{}{name}", if signed { "" } else { "unsigned " }), Some(size), TypeKind::Integer { signed })
+    }
+
+    pub fn float(kind: FloatKind) -> Self {
+        Self::new(kind.name(), Some(kind.size()), TypeKind::Float(kind))
+    }
+
+    #[must_use]
+    pub fn pointer(&self, space: Space) -> Self {
+        Self::derived(TypeKind::Pointer { target: self.clone(), space })
+    }
+
+    #[must_use]
+    pub fn array(&self, count: Option<u64>) -> Self {
+        Self::derived(TypeKind::Array { element: self.clone(), count })
+    }
+
+    #[must_use]
+    pub fn vector(&self, count: u64) -> Self {
+        Self::derived(TypeKind::Vector { element: self.clone(), count })
+    }
+
+    pub(crate) fn lazy(source: Arc<dyn TypeSource>, id: u64) -> Self {
+        Self(Arc::new(Node { definition: OnceLock::new(), origin: Some((source, id)), spelling: OnceLock::new() }))
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        self.0.definition.get_or_init(|| match &self.0.origin {
+            Some((source, id)) => Arc::clone(source).define(*id),
+            None => Definition::unknown(),
+        })
+    }
+
+    pub fn kind(&self) -> &TypeKind {
+        &self.definition().kind
+    }
+
+    /// As a user would write it: qualified, with template arguments.
+    pub fn name(&self) -> &str {
+        self.0.spelling.get_or_init(|| crate::spelling::spell(self).into())
+    }
+
+    /// The type without the typedefs and qualifiers around it.
+    pub fn strip(&self) -> &Self {
+        let mut ty = self;
+        for _ in 0..MAX_CHAIN {
+            match ty.kind() {
+                TypeKind::Typedef(inner) | TypeKind::Qualified { inner, .. } => ty = inner,
+                _ => break,
+            }
+        }
+        ty
+    }
+
+    /// In bytes. `None` for void, a function, an incomplete type and an array of unknown length.
+    pub fn size(&self) -> Option<u64> {
+        let (mut ty, mut copies) = (self, 1_u64);
+        for _ in 0..MAX_CHAIN {
+            if let Some(size) = ty.definition().size {
+                return size.checked_mul(copies);
+            }
+            let (inner, count) = match ty.kind() {
+                TypeKind::Typedef(inner) | TypeKind::Qualified { inner, .. } => (inner, 1),
+                TypeKind::Array { element, count } => (element, (*count)?),
+                TypeKind::Vector { element, count } => (element, count.checked_next_power_of_two()?),
+                TypeKind::Pointer { .. } | TypeKind::Reference { .. } => return copies.checked_mul(POINTER_SIZE),
+                TypeKind::MemberPointer { target, .. } => {
+                    let is_method = matches!(target.strip().kind(), TypeKind::Function { .. });
+                    return copies.checked_mul(if is_method { 2 * POINTER_SIZE } else { POINTER_SIZE });
+                }
+                _ => return None,
+            };
+            (ty, copies) = (inner, copies.checked_mul(count)?);
+        }
+        None
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
