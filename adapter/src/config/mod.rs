@@ -1,0 +1,175 @@
+//! The arguments of `launch`: checked, given their defaults and resolved against this machine.
+
+mod env_file;
+mod keys;
+mod paths;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use keys::{Key, Keys};
+pub use paths::find_program;
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+pub const SIMD_WIDTHS: [u8; 4] = [8, 16, 32, 64];
+const DEFAULT_MAX_GPU_THREADS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct LaunchConfig {
+    /// An executable file, by its absolute path. Links are kept, since programs look at the name that they run under.
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// An existing folder, by its absolute path.
+    pub cwd: PathBuf,
+    /// The program's whole environment: ours, then `envFile`, then `env`.
+    pub env: Environment,
+    pub stop_on_entry: bool,
+    pub console: Console,
+    pub no_debug: bool,
+    pub gpu: Gpu,
+    /// `None` is all of them.
+    pub devices: Option<Vec<u32>>,
+    /// One of [`SIMD_WIDTHS`].
+    pub simd_width: Option<u8>,
+    /// `usize::MAX` where the user asked for all.
+    pub max_gpu_threads: usize,
+    pub scheduler_locking: SchedulerLocking,
+    /// Build prefixes with their absolute local prefixes, the longest build prefix first.
+    pub source_map: Vec<(PathBuf, PathBuf)>,
+    pub show_shadowed: bool,
+    pub skip_trampolines: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Console {
+    #[default]
+    Internal,
+    IntegratedTerminal,
+    ExternalTerminal,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Gpu {
+    #[default]
+    Auto,
+    Builtin,
+    Hardware,
+    None,
+}
+
+/// Whether the other waves hold still.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SchedulerLocking {
+    pub on_step: bool,
+    pub on_continue: bool,
+}
+
+impl Default for SchedulerLocking {
+    fn default() -> Self {
+        Self { on_step: true, on_continue: false }
+    }
+}
+
+const CONSOLES: [(&str, Console); 3] = [
+    ("internalConsole", Console::Internal),
+    ("integratedTerminal", Console::IntegratedTerminal),
+    ("externalTerminal", Console::ExternalTerminal),
+];
+const GPUS: [(&str, Gpu); 4] =
+    [("auto", Gpu::Auto), ("builtin", Gpu::Builtin), ("hardware", Gpu::Hardware), ("none", Gpu::None)];
+
+impl LaunchConfig {
+    /// Also returns warnings for the console, one line each.
+    pub fn from_json(arguments: &Value) -> Result<(Self, Vec<String>), String> {
+        let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
+        Self::resolve(arguments, &here, std::env::vars_os().collect())
+    }
+
+    fn resolve(arguments: &Value, here: &Path, inherited: Environment) -> Result<(Self, Vec<String>), String> {
+        let mut keys = Keys::new(arguments)?;
+        let cwd = keys.read("cwd", |key| paths::find_folder(&key.text()?, here, &inherited))?;
+        let cwd = cwd.unwrap_or_else(|| here.to_owned());
+        let env = environment(&mut keys, &cwd, inherited)?;
+        let program = keys.read("program", |key| find_program(Path::new(&key.text()?), &cwd, &env))?;
+        let config = Self {
+            program: program.ok_or("`program` is missing; set it to the path of the executable to debug")?,
+            args: keys.read("args", Key::words)?.unwrap_or_default(),
+            stop_on_entry: keys.read("stopOnEntry", Key::boolean)?.unwrap_or(false),
+            console: keys.read("console", |key| key.choice(&CONSOLES))?.unwrap_or_default(),
+            no_debug: keys.read("noDebug", Key::boolean)?.unwrap_or(false),
+            gpu: keys.read("gpu", |key| key.choice(&GPUS))?.unwrap_or_default(),
+            devices: keys.read("devices", devices)?.flatten(),
+            simd_width: keys.read("simdWidth", simd_width)?,
+            max_gpu_threads: match keys.read("maxGpuThreads", Key::number)? {
+                Some(0) => usize::MAX,
+                limit => limit.unwrap_or(DEFAULT_MAX_GPU_THREADS),
+            },
+            scheduler_locking: keys.read("schedulerLocking", scheduler_locking)?.unwrap_or_default(),
+            source_map: keys.read("sourceMap", |key| source_map(key, &cwd, &env))?.unwrap_or_default(),
+            show_shadowed: keys.read("showShadowed", Key::boolean)?.unwrap_or(true),
+            skip_trampolines: keys.read("skipTrampolines", Key::boolean)?.unwrap_or(true),
+            cwd,
+            env,
+        };
+        Ok((config, keys.warnings()))
+    }
+}
+
+fn environment(keys: &mut Keys, cwd: &Path, mut env: Environment) -> Result<Environment, String> {
+    if let Some(file) = keys.read("envFile", Key::text)? {
+        env_file::apply(&paths::absolute(Path::new(&file), cwd, &env), &mut env)?;
+    }
+    for (name, key) in keys.read("env", |key| key.members(r#"{"NAME": "value"}"#))?.unwrap_or_default() {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(format!("`env` has the name {name:?}; a name cannot be empty or hold `=` or a NUL character"));
+        }
+        if key.is_null() {
+            env.remove(&OsString::from(name));
+        } else {
+            env.insert(name.into(), key.text()?.into());
+        }
+    }
+    Ok(env)
+}
+
+fn devices(key: Key) -> Result<Option<Vec<u32>>, String> {
+    let bad = || key.expected("\"all\" or a list of device numbers, such as [0, 1]");
+    let list = key.clone().words().map_err(|_| bad())?.join(",");
+    if list == "all" {
+        return Ok(None);
+    }
+    let numbers: Result<Vec<u32>, _> = list.split(',').filter(|word| !word.is_empty()).map(str::parse).collect();
+    numbers.ok().filter(|numbers| !numbers.is_empty()).map(Some).ok_or_else(bad)
+}
+
+fn simd_width(key: Key) -> Result<u8, String> {
+    let width = key.clone().number().ok().filter(|width| SIMD_WIDTHS.contains(width));
+    width.ok_or_else(|| key.expected("8, 16, 32 or 64"))
+}
+
+fn scheduler_locking(key: Key) -> Result<SchedulerLocking, String> {
+    let mut locking = SchedulerLocking::default();
+    for (name, key) in key.members(r#"{"step": true, "continue": false}"#)? {
+        match name {
+            "step" => locking.on_step = key.boolean()?,
+            "continue" => locking.on_continue = key.boolean()?,
+            _ => return Err(format!("`schedulerLocking` takes `step` and `continue`, not `{name}`")),
+        }
+    }
+    Ok(locking)
+}
+
+fn source_map(key: Key, cwd: &Path, env: &Environment) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+    let mut map = Vec::new();
+    for (build, local) in key.members(r#"{"/build/src": "/home/me/src"}"#)? {
+        map.push((PathBuf::from(build), paths::absolute(Path::new(&local.text()?), cwd, env)));
+    }
+    map.sort_by_key(|(build, _)| std::cmp::Reverse(build.components().count()));
+    Ok(map)
+}

@@ -1,0 +1,196 @@
+//! Carries messages between a byte stream and a server that runs on a thread of its own.
+
+mod framing;
+mod outbox;
+
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+pub use framing::read_frame;
+use framing::{FramingError, MAX_MESSAGE_BYTES};
+pub use outbox::Outbox;
+
+use crate::protocol::Incoming;
+
+/// How long the server has to wind up after a termination signal.
+const GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the client does not speak the Debug Adapter Protocol: {0}")]
+    Framing(#[from] FramingError),
+    #[error("the server failed with an internal error; please report it, with the log that `--log FILE` writes")]
+    ServerPanicked,
+    #[error("cannot start the server: {0}")]
+    Start(#[from] std::io::Error),
+}
+
+/// Serves standard input and output until the server's thread ends, and flushes what it sent.
+///
+/// `start` returns that thread and a function that takes each request and response, then `None` once: at the end of
+/// the input, when the client stops reading, or on SIGTERM, SIGINT or SIGHUP. The function runs on the reading thread,
+/// so it sees a `cancel` at once. It may use the outbox, and it may block to hold the client back.
+pub fn serve_stdio<F: FnMut(Option<Incoming>)>(start: impl FnOnce(Outbox) -> (F, JoinHandle<()>)) -> Result<(), Error> {
+    block_on(async {
+        let terminated = watch_termination()?;
+        let outbox = Outbox::default();
+        let (deliver, server) = start(outbox.clone());
+        serve(tokio::io::stdin(), tokio::io::stdout(), outbox, deliver, server, terminated).await
+    })?
+}
+
+/// Runs `work` on this thread, where it may block. Spawned tasks have another.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A read of standard input cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(result)
+}
+
+fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (notify, notified) = oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+        let _ = notify.send(());
+        // A client that has stopped reading would otherwise keep us waiting for ever.
+        tokio::time::sleep(GRACE).await;
+        std::process::exit(1);
+    });
+    Ok(async { drop(notified.await) })
+}
+
+async fn serve(
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin + Send + 'static,
+    outbox: Outbox,
+    mut deliver: impl FnMut(Option<Incoming>),
+    server: JoinHandle<()>,
+    terminated: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let mut writer = tokio::spawn(outbox.clone().write_to(output));
+    // The writer ends when the server has ended and all is flushed, or when the client has gone.
+    let closer = outbox.clone();
+    let ended = tokio::task::spawn_blocking(move || {
+        let panicked = server.join().is_err();
+        if panicked {
+            announce(&closer, &Error::ServerPanicked.to_string());
+            closer.event("terminated", json!({}));
+        }
+        closer.close();
+        panicked
+    });
+    let (read, flushed) = tokio::select! {
+        read = read_messages(input, &outbox, &mut deliver) => (read, false),
+        () = terminated => (Ok(()), false),
+        _ = &mut writer => (Ok(()), true),
+    };
+    if let Err(error) = &read {
+        announce(&outbox, &format!("Lanescope is ending the session: {error}"));
+    }
+    deliver(None);
+    let panicked = ended.await.unwrap_or(true);
+    if !flushed {
+        let _ = writer.await;
+    }
+    if panicked { Err(Error::ServerPanicked) } else { Ok(read?) }
+}
+
+async fn read_messages(
+    input: impl AsyncRead + Unpin,
+    outbox: &Outbox,
+    deliver: &mut impl FnMut(Option<Incoming>),
+) -> Result<(), FramingError> {
+    let mut input = BufReader::new(input);
+    while let Some(content) = read_frame(&mut input, MAX_MESSAGE_BYTES).await? {
+        tracing::debug!("<- {}", String::from_utf8_lossy(&content));
+        match Incoming::parse(&content) {
+            Incoming::Malformed { seq: Some(seq), command, reason } => {
+                outbox.respond(seq, &command.unwrap_or_default(), Err(format!("malformed request: {reason}")));
+            }
+            Incoming::Malformed { reason, .. } => announce(outbox, &format!("Ignored a malformed message: {reason}")),
+            Incoming::Event { .. } => announce(outbox, "Ignored an event: a client sends only requests and responses"),
+            message => deliver(Some(message)),
+        }
+    }
+    Ok(())
+}
+
+fn announce(outbox: &Outbox, text: &str) {
+    outbox.event("output", json!({"category": "important", "output": format!("{text}\n")}));
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+    use tokio::io::AsyncWriteExt;
+
+    use super::framing::frame;
+    use super::*;
+
+    fn request(seq: i64, command: &str) -> Vec<u8> {
+        frame(&json!({"seq": seq, "type": "request", "command": command}))
+    }
+
+    /// Talks to a server that accepts everything and ends at `disconnect`. The input stays open throughout.
+    fn converse(input: &[Vec<u8>]) -> (Result<(), Error>, Vec<Value>) {
+        let outbox = Outbox::default();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let replies = outbox.clone();
+        let server = std::thread::spawn(move || {
+            while let Ok(Some(Incoming::Request { seq, command, .. })) = receiver.recv() {
+                assert_ne!(command, "panic");
+                replies.respond(seq, &command, Ok(Value::Null));
+                if command == "disconnect" {
+                    break;
+                }
+            }
+        });
+        block_on(async {
+            let (mut client, near) = tokio::io::duplex(1 << 16);
+            client.write_all(&input.concat()).await.unwrap();
+            let (reader, writer) = tokio::io::split(near);
+            let deliver = |message| drop(sender.send(message));
+            let result = serve(reader, writer, outbox, deliver, server, std::future::pending()).await;
+            let (mut client, mut messages) = (BufReader::new(client), Vec::new());
+            while let Some(content) = read_frame(&mut client, u64::MAX).await.unwrap() {
+                messages.push(serde_json::from_slice(&content).unwrap());
+            }
+            (result, messages)
+        })
+        .unwrap()
+    }
+
+    #[test]
+    fn the_server_goes_on_after_bad_messages_and_its_last_answer_is_flushed() {
+        let bad_json = b"Content-Length: 2\r\n\r\n{x".to_vec();
+        let no_command = frame(&json!({"seq": 1, "type": "request"}));
+        let (result, messages) = converse(&[bad_json, no_command, request(2, "disconnect")]);
+        result.unwrap();
+        assert!(messages[0]["body"]["output"].as_str().unwrap().contains("not valid JSON"));
+        assert_eq!(messages[1]["message"], "malformed request: `command` must be a string");
+        assert_eq!((&messages[2]["request_seq"], &messages[2]["success"]), (&json!(2), &json!(true)));
+    }
+
+    #[test]
+    fn broken_framing_is_explained_and_ends_the_server() {
+        let (result, messages) = converse(&[b"hello\n".to_vec()]);
+        assert!(matches!(result, Err(Error::Framing(_))));
+        assert!(messages[0]["body"]["output"].as_str().unwrap().contains("but got \"hello\""));
+    }
+
+    #[test]
+    fn a_server_that_panics_ends_the_session() {
+        let (result, messages) = converse(&[request(1, "panic")]);
+        assert!(matches!(result, Err(Error::ServerPanicked)));
+        assert_eq!(messages[1]["event"], "terminated");
+    }
+}
