@@ -45,12 +45,16 @@ pub fn serve_stdio<F: FnMut(Option<Incoming>)>(start: impl FnOnce(Outbox) -> (F,
 }
 
 /// Runs `work` on this thread, where it may block. Spawned tasks have another.
-pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = runtime()?;
     let result = runtime.block_on(work);
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     Ok(result)
+}
+
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
 fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {

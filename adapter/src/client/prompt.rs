@@ -1,0 +1,83 @@
+//! Where `lanescope debug` gets its commands: `--ex`, then the terminal or a pipe.
+
+use std::io::{BufRead, IsTerminal, Read};
+use std::path::Path;
+use std::process::ExitCode;
+
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use super::{Debugger, Flow, Result, Target};
+use crate::print::{say, to_stderr};
+
+pub const PROMPT: &str = "(lanescope) ";
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+/// With nobody at a terminal to see it, a failed command makes the exit status 1.
+pub fn debug(mut target: Target, commands: &[String], batch: bool, log: Option<&Path>) -> Result<ExitCode> {
+    let interactive = !batch && std::io::stdin().is_terminal();
+    // The program gets our standard input unless the commands come from there.
+    if (batch || interactive) && !target.attaches() {
+        target.keys.entry("console").or_insert("integratedTerminal".into());
+    }
+    let mut shell = Shell { debugger: Debugger::new(target, log)?, failed: false };
+    let quit = commands.iter().any(|line| shell.execute(line) == Flow::Quit);
+    match (quit || batch, interactive) {
+        (true, _) => {}
+        (false, true) => shell.read_terminal().map_err(|error| format!("cannot read the terminal: {error}"))?,
+        (false, false) => shell.read_pipe().map_err(|error| format!("cannot read the commands: {error}"))?,
+    }
+    Ok(if shell.failed && !interactive { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+struct Shell {
+    debugger: Debugger,
+    failed: bool,
+}
+
+impl Shell {
+    fn execute(&mut self, line: &str) -> Flow {
+        self.debugger.execute(line).unwrap_or_else(|error| {
+            to_stderr(format_args!("error: {error}\n"));
+            self.failed = true;
+            Flow::Proceed
+        })
+    }
+
+    fn read_terminal(&mut self) -> rustyline::Result<()> {
+        let mut editor = DefaultEditor::new()?;
+        let mut repeatable = String::new();
+        say!("`help` lists the commands.");
+        loop {
+            let line = match editor.readline(PROMPT) {
+                Ok(line) if line.trim().is_empty() => std::mem::take(&mut repeatable),
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(error),
+            };
+            editor.add_history_entry(&line)?;
+            // A paste can hold several commands.
+            for command in line.lines() {
+                match self.execute(command) {
+                    Flow::Quit => return Ok(()),
+                    Flow::Repeatable => repeatable = command.to_owned(),
+                    Flow::Proceed => repeatable.clear(),
+                }
+            }
+        }
+    }
+
+    fn read_pipe(&mut self) -> std::io::Result<()> {
+        loop {
+            let mut line = Vec::new();
+            let length = std::io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
+            if length as u64 == MAX_LINE_BYTES {
+                return Err(std::io::Error::other("a line is longer than 1 MiB"));
+            }
+            if length == 0 || self.execute(&String::from_utf8_lossy(&line)) == Flow::Quit {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds source files by what the user typed, and reads their lines.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::Result;
+use super::session::Session;
+use crate::protocol::{Source, encode};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub fn file_name(source: &Source) -> &str {
+    source.name.as_deref().or_else(|| source.path.as_deref()?.rsplit('/').next()).unwrap_or("?")
+}
+
+/// A file here, else the one loaded source whose path ends so. Any other name is left to the server, since the
+/// sources of a kernel become known only when the program builds it.
+pub fn find(session: &mut Session, name: &str) -> Result<Source> {
+    let by_path = |path: &Path| Source { path: Some(path.display().to_string()), ..Source::default() };
+    if let Some(path) = std::path::absolute(name).ok().filter(|path| path.is_file()) {
+        return Ok(by_path(&path));
+    }
+    let mut sources: Vec<Source> = session.ask_for("sources", "loadedSources", json!({})).unwrap_or_default();
+    sources.retain(|source| Path::new(source.path.as_deref().unwrap_or(file_name(source))).ends_with(name));
+    if sources.len() > 1 {
+        let paths: Vec<_> = sources.iter().take(5).filter_map(|source| source.path.as_deref()).collect();
+        return Err(format!("several files are named {name}; give more of the path: {}", paths.join(", ")));
+    }
+    Ok(sources.pop().unwrap_or_else(|| by_path(Path::new(name))))
+}
+
+/// At most `count` lines from the line `first`, each after its number.
+pub fn numbered_lines(session: &mut Session, source: &Source, first: usize, count: usize) -> Result<Vec<String>> {
+    let text: String = match source.source_reference.filter(|reference| *reference > 0) {
+        Some(reference) => {
+            session.ask_for("content", "source", json!({"source": encode(source), "sourceReference": reference}))?
+        }
+        None => read(Path::new(source.path.as_deref().unwrap_or_default()))?,
+    };
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines()).skip(first.saturating_sub(1)).take(count);
+    let lines: Vec<_> = lines.map(|(number, line): (usize, _)| format!("{number}\t{line}")).collect();
+    if lines.is_empty() {
+        return Err(format!("{} has only {} lines", file_name(source), text.lines().count()));
+    }
+    Ok(lines)
+}
+
+fn read(path: &Path) -> Result<String> {
+    let bytes = path.metadata().and_then(|metadata| match metadata.is_file() && metadata.len() <= MAX_FILE_BYTES {
+        true => std::fs::read(path),
+        false => Err(std::io::Error::other("it is not a plain file of at most 64 MiB")),
+    });
+    let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,60 @@
+//! How child processes are tied to this one and to the terminal.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+
+use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, getpid, getppid, setsid};
+
+const FORWARDED: [Signal; 6] =
+    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
+
+/// The child can still read and write the terminal, but Ctrl-C does not reach it.
+pub fn in_own_session(command: &mut Command) -> &mut Command {
+    // SAFETY: the hook makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
+}
+
+/// Stands in for one child: signals sent to us go to it, and it dies if we do.
+pub struct Supervisor {
+    signals: SignalFd,
+    inherited_mask: SigSet,
+}
+
+impl Supervisor {
+    /// Must be made before any thread is started, as each has to inherit the blocked signals.
+    pub fn new() -> io::Result<Self> {
+        // If our parent left SIGCHLD ignored, the child's status would be lost.
+        // SAFETY: no handler is installed.
+        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let inherited_mask = SigSet::thread_get_mask()?;
+        let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
+        watched.thread_block()?;
+        Ok(Self { signals: SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?, inherited_mask })
+    }
+
+    pub fn run(self, command: &mut Command) -> io::Result<ExitStatus> {
+        let (parent, mask) = (getpid(), self.inherited_mask);
+        let tie = move || {
+            mask.thread_set_mask()?;
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            if getppid() == parent { Ok(()) } else { Err(nix::Error::ESRCH.into()) }
+        };
+        // SAFETY: the hook makes only system calls and allocates nothing.
+        let mut child = unsafe { command.pre_exec(tie) }.spawn()?;
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            let Some(received) = self.signals.read_signal()? else { continue };
+            let signal = Signal::try_from(received.ssi_signo as i32)?;
+            // The terminal sends these to the child as well.
+            let typed = received.ssi_code == nix::libc::SI_KERNEL && matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
+            if signal != Signal::SIGCHLD && !typed {
+                kill(Pid::from_raw(child.id() as i32), signal)?;
+            }
+        }
+    }
+}
