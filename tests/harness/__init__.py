@@ -1,0 +1,1 @@
+"""Drives the `lanescope` executable as an editor or a user would. It knows nothing of the product's insides."""

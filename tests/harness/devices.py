@@ -1,0 +1,38 @@
+"""The devices on which the conformance suite runs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from . import programs
+from .programs import Program
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    name: str
+    width: int
+    launch_keys: Mapping[str, object]
+    # For each role, its programs in each language. They share markers, variable names, geometry and results.
+    programs: Mapping[str, Sequence[Program]]
+    # The reason for each test that cannot hold on this device. Every run prints these.
+    left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+SPIRV_PROGRAMS: dict[str, Sequence[Program]] = {
+    "transform": [programs.TRANSFORM, programs.SYCL_TRANSFORM, programs.OPENMP_TRANSFORM],
+    "reduce": [programs.REDUCE, programs.SYCL_REDUCE],
+    "fault": [program for name, program in programs.FAULTS.items() if name != "before_barrier"],
+    "fault before barrier": [programs.FAULTS["before_barrier"]],
+    "fill": [programs.FILL],
+    "fill thrice": [programs.kernel("fill", "fill", "64 32 --repeat=3 int:64")],
+    "fill many": [programs.kernel("fill", "fill", "1048576 64 int:1048576")],
+    "geometry": [programs.GEOMETRY],
+    "types": [programs.TYPES],
+    "shared": [programs.SHARED],
+    "endless": [programs.ENDLESS],
+    **{name: [program] for name, program in programs.FLOW.items()},
+}
+
+DEVICES = [
+    Device(f"builtin{width}", width, {"gpu": "builtin", "simdWidth": width}, SPIRV_PROGRAMS) for width in (16, 32)
+]
