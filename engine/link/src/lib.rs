@@ -1,1 +1,13 @@
-//! The messages between the driver and the built-in GPU.
+//! What the driver in the program and the built-in GPU in the debugger say to each other, and how it is framed.
+//!
+//! Both ends come from one build, so messages carry no version. Only a [`Binary`] outlives a run.
+//! This crate must not know how kernels run, nor anything about debugging.
+
+mod binary;
+mod channel;
+pub mod device;
+mod message;
+
+pub use binary::{Binary, BinaryKind, Source, Unit};
+pub use channel::{Channel, MAX_MESSAGE, SOCKET_NAME, listen};
+pub use message::*;
