@@ -1,0 +1,204 @@
+//! The calls that can be answered without running the program.
+
+use lanescope_symbols::{Language, Type};
+
+use super::operators::{decay, integer_operand, math};
+use super::{Checker, casts};
+use crate::error::{Result, nearest, refuse};
+use crate::geometry::{Fact, Triple};
+use crate::node::{Math, Node, Op};
+use crate::scalar::Scalar;
+use crate::syntax::{Binary, Form, Tree};
+use crate::types::{Class, Layout, Property, Source, Window, properties, record_of, scalar_type, sycl_index};
+use crate::{Error, Spread};
+
+const MATH: [(&str, Math, usize); 9] = [
+    ("abs", Math::Abs, 1),
+    ("fabs", Math::Abs, 1),
+    ("min", Math::Min, 2),
+    ("fmin", Math::Min, 2),
+    ("max", Math::Max, 2),
+    ("fmax", Math::Max, 2),
+    ("isnan", Math::IsNan, 1),
+    ("isinf", Math::IsInf, 1),
+    ("isfinite", Math::IsFinite, 1),
+];
+
+const COORDINATES: [(&str, Triple); 8] = [
+    ("get_global_id", Triple::Global),
+    ("get_local_id", Triple::Local),
+    ("get_group_id", Triple::Group),
+    ("get_global_size", Triple::GlobalSize),
+    ("get_local_size", Triple::LocalSize),
+    ("get_enqueued_local_size", Triple::EnqueuedLocalSize),
+    ("get_num_groups", Triple::GroupCount),
+    ("get_global_offset", Triple::Offset),
+];
+
+const FACTS: [(&str, Fact, Scalar); 8] = [
+    ("get_work_dim", Fact::Dimensions, Scalar::UINT),
+    ("get_global_linear_id", Fact::GlobalLinear, Scalar::ULONG),
+    ("get_local_linear_id", Fact::LocalLinear, Scalar::ULONG),
+    ("get_sub_group_id", Fact::WaveIndex, Scalar::UINT),
+    ("get_sub_group_local_id", Fact::Lane, Scalar::UINT),
+    ("get_sub_group_size", Fact::OccupiedLanes, Scalar::UINT),
+    ("get_max_sub_group_size", Fact::Width, Scalar::UINT),
+    ("get_num_sub_groups", Fact::WaveCount, Scalar::UINT),
+];
+
+pub fn function_names(on_gpu: bool) -> impl Iterator<Item = &'static str> {
+    let gpu =
+        COORDINATES.iter().map(|row| row.0).chain(FACTS.iter().map(|row| row.0)).chain(Spread::NAMES.map(|row| row.0));
+    MATH.iter().map(|row| row.0).chain(gpu.filter(move |_| on_gpu))
+}
+
+impl Checker<'_> {
+    pub(super) fn call(&self, callee: &Tree, arguments: &[Tree]) -> Result<Node> {
+        match &callee.form {
+            Form::Name(name) if Spread::named(name).is_some() => {
+                refuse!("`{name}` must be the whole expression, with one argument, and cannot be used in a condition")
+            }
+            Form::Name(name) => self.function(name, arguments),
+            Form::Member(object, name) => self.method(self.check(object)?, name, self.check_all(arguments)?),
+            _ => refuse!("functions cannot be called, since that would run the program"),
+        }
+    }
+
+    fn function(&self, name: &str, arguments: &[Tree]) -> Result<Node> {
+        let plain = name.strip_prefix("std::").or_else(|| name.strip_prefix("sycl::")).unwrap_or(name);
+        let take = |count: usize| match count {
+            _ if arguments.len() == count => self.check_all(arguments),
+            1 => refuse!("`{name}` takes 1 argument"),
+            _ => refuse!("`{name}` takes {count} arguments"),
+        };
+        if let Some((_, function, count)) = MATH.into_iter().find(|row| row.0 == plain) {
+            return math(function, take(count)?);
+        }
+        if let Some((_, triple)) = COORDINATES.into_iter().find(|row| row.0 == name) {
+            self.require_gpu(name)?;
+            let dimension = integer_operand(take(1)?.remove(0), "a dimension")?.into();
+            let sycl = self.site.module().is_some_and(|module| module.language(self.site.pc) == Language::Sycl);
+            return Ok(Node::new(scalar_type(Scalar::ULONG), Op::Coordinate { triple, dimension, sycl }));
+        }
+        if let Some((_, fact, scalar)) = FACTS.into_iter().find(|row| row.0 == name) {
+            self.require_gpu(name)?;
+            return take(0).map(|_| Node::new(scalar_type(scalar), Op::Fact(fact)));
+        }
+        if let Some(ty) = self.find_type(name).filter(|_| self.names_a_type(name)) {
+            return casts::construct(ty, self.check_all(arguments)?);
+        }
+        match nearest(name, function_names(self.site.on_gpu)).filter(|_| self.name(name).is_err()) {
+            Some(nearest) => Err(Error::UnknownName { name: name.into(), nearest: Some(nearest) }),
+            None => refuse!("`{name}` cannot be called, since that would run the program"),
+        }
+    }
+
+    fn method(&self, object: Node, name: &str, mut arguments: Vec<Node>) -> Result<Node> {
+        let argument = arguments.pop();
+        let found = properties(&object.ty).into_iter().find(|property| property.method == name);
+        let answer = match (found, object.class(), argument) {
+            _ if !arguments.is_empty() => None,
+            (Some(found), _, None) => Some(property(object.clone(), &found)),
+            (Some(found), _, Some(dimension)) => return self.index(property(object, &found), dimension),
+            (_, Class::Container(_) | Class::Array { .. } | Class::Vector(_), Some(index))
+                if ["at", "get"].contains(&name) =>
+            {
+                return self.index(object, index);
+            }
+            (_, Class::Vector(vector), None) if vector.swizzles && name != "size" => {
+                self.member(object.clone(), name).ok()
+            }
+            (_, Class::Pointer(_), None) if ["get", "get_raw", "get_decorated"].contains(&name) => {
+                Some(decay(object.clone()))
+            }
+            (_, Class::Item, None) if name == "get_linear_id" => linear_id(&object),
+            (_, _, None) => return self.sequence_method(object, name),
+            _ => None,
+        };
+        answer.ok_or_else(|| cannot_call(&object.ty, name))
+    }
+
+    fn sequence_method(&self, object: Node, name: &str) -> Result<Node> {
+        let Some(lengths) = lengths(&object) else { return Err(cannot_call(&object.ty, name)) };
+        let size = lengths.into_iter().reduce(|a, b| a.binary(Binary::Multiply, Scalar::ULONG, b));
+        let size = size.ok_or_else(|| cannot_call(&object.ty, name))?;
+        match (name, object.class()) {
+            ("size" | "length", _) => Ok(size),
+            ("empty", _) => Ok(size.binary(Binary::Equal, Scalar::ULONG, Node::integer(Scalar::INT, 0))),
+            ("front", _) => self.deref(object),
+            ("back", _) => {
+                self.index(object, size.binary(Binary::Subtract, Scalar::LONG, Node::integer(Scalar::INT, 1)))
+            }
+            ("data" | "c_str", Class::Container(layout)) => {
+                let pointer = layout.data.target.pointer(layout.data.space);
+                Ok(window(object, layout).part(0, pointer))
+            }
+            ("data", Class::Array { element, count }) => Ok(decay(object.part(0, element.array(count)))),
+            ("get_range", Class::Container(layout)) => {
+                let range = sycl_index("range", layout.rank() as u64);
+                Ok(window(object, layout).part(Window::SHAPE, range))
+            }
+            _ => Err(cannot_call(&object.ty, name)),
+        }
+    }
+}
+
+/// The numbers whose product is the object's `size()`.
+fn lengths(object: &Node) -> Option<Vec<Node>> {
+    let word = |node: &Node, offset: u64| node.clone().part(offset, scalar_type(Scalar::ULONG));
+    record_of(&object.ty)?;
+    Some(match object.class() {
+        Class::Array { count, .. } => vec![Node::integer(Scalar::ULONG, count?)],
+        Class::Vector(range) if object.ty.strip().name().contains("::range<") => {
+            (0..range.count as u64).map(|axis| word(object, 8 * axis)).collect()
+        }
+        Class::Vector(vector) => vec![Node::integer(Scalar::ULONG, vector.count as u64)],
+        Class::Container(layout) => {
+            let (rank, window) = (layout.rank() as u64, window(object.clone(), layout));
+            (0..rank).map(|axis| word(&window, Window::SHAPE + 8 * axis)).collect()
+        }
+        _ => return None,
+    })
+}
+
+fn linear_id(item: &Node) -> Option<Node> {
+    let get = |method| {
+        properties(&item.ty).iter().find(|found| found.method == method).map(|found| property(item.clone(), found))
+    };
+    let (id, range, offset) = (get("get_id")?, get("get_range")?, get("get_offset"));
+    let apply = |a: Node, operator, b: &Node, axis: usize| {
+        a.binary(operator, Scalar::ULONG, b.clone().part(8 * axis as u64, scalar_type(Scalar::ULONG)))
+    };
+    Some((0..id.count.min(3)).fold(Node::integer(Scalar::ULONG, 0), |sum, axis| {
+        let sum = apply(apply(sum, Binary::Multiply, &range, axis), Binary::Add, &id, axis);
+        offset.iter().fold(sum, |sum, offset| apply(sum, Binary::Subtract, offset, axis))
+    }))
+}
+
+fn cannot_call(ty: &Type, method: &str) -> Error {
+    match nearest(method, properties(ty).iter().map(|property| property.method)) {
+        Some(nearest) => Error::UnknownMember { owner: ty.name().into(), name: method.into(), nearest: Some(nearest) },
+        None => Error::Invalid(format!("`{method}` of `{ty}` cannot be called, since that would run the program")),
+    }
+}
+
+pub(super) fn window(container: Node, layout: Layout) -> Node {
+    Node::new(
+        layout.window_type(layout.rank()),
+        Op::Window { container: container.into(), layout: layout.into(), index: None },
+    )
+}
+
+pub(super) fn property(object: Node, property: &Property) -> Node {
+    let ty = property.ty.clone();
+    match property.source {
+        Source::Stored(offset) => object.part(offset, ty),
+        Source::Triple(triple, rank) => Node::new(ty, Op::Triple(triple, Some(rank))),
+        Source::Fact(fact) => Node::new(ty, Op::Fact(fact)),
+    }
+}
+
+/// The id that a `sycl::item` converts to.
+pub(super) fn position(item: &Node) -> Option<Node> {
+    properties(&item.ty).iter().find(|found| found.method == "get_id").map(|found| property(item.clone(), found))
+}

@@ -1,0 +1,106 @@
+//! Casts, and the types that they name.
+
+use lanescope_symbols::{Type, TypeKind};
+use lanescope_target::Space;
+
+use super::operators::{advance, conditional, decay};
+use super::{Checker, access};
+use crate::Error;
+use crate::error::{Result, refuse};
+use crate::node::{Node, Op};
+use crate::scalar::Scalar;
+use crate::syntax::{Derived, Tree, TypeName};
+use crate::types::{Class, base_offset, is_reference, record_of, same_type, scalar_type};
+
+impl Checker<'_> {
+    pub(super) fn resolve_type(&self, name: &TypeName) -> Result<Type> {
+        let unknown = || Error::UnknownType { name: name.base.clone(), nearest: self.nearest_outer(&name.base) };
+        let derive = |ty: Type, derived: &Derived| match derived {
+            Derived::Pointer(space) => ty.pointer(space.unwrap_or_default()),
+            Derived::Reference => {
+                Type::derived(TypeKind::Reference { target: ty, space: Space::Generic, rvalue: false })
+            }
+            Derived::Array(count) => ty.array(Some(*count)),
+        };
+        Ok(name.derived.iter().fold(self.find_type(&name.base).ok_or_else(unknown)?, derive))
+    }
+
+    pub(super) fn cast(&self, name: &TypeName, operands: &[Tree]) -> Result<Node> {
+        // In `(f)(x)`, nothing but the name tells a call from a cast.
+        if name.derived.is_empty() && !self.names_a_type(&name.base) && self.name(&name.base).is_ok() {
+            refuse!("`{}` is not a type, and functions cannot be called", name.base);
+        }
+        construct(self.resolve_type(name)?, self.check_all(operands)?)
+    }
+
+    pub(super) fn reinterpret(&self, name: &TypeName, operand: &Tree) -> Result<Node> {
+        convert(self.resolve_type(name)?, self.check(operand)?, false)
+    }
+}
+
+/// A cast, or a vector from its parts.
+pub(super) fn construct(ty: Type, operands: Vec<Node>) -> Result<Node> {
+    let operands = match <[Node; 1]>::try_from(operands) {
+        Ok([operand]) => return convert(ty, operand, true),
+        Err(operands) => operands,
+    };
+    let Class::Vector(vector) = Class::of(&ty) else {
+        refuse!("`{ty}` is made from one value; constructors cannot be called")
+    };
+    let operands: Vec<Node> = operands.into_iter().map(decay).collect();
+    let numeric = operands.iter().all(|operand| matches!(operand.class(), Class::Number(_) | Class::Vector(_)));
+    if !numeric || operands.iter().map(|operand| operand.count).sum::<usize>() != vector.count {
+        refuse!("`{ty}` is made from {} numbers", vector.count);
+    }
+    Ok(Node::new(ty, Op::Gather(operands)))
+}
+
+fn convert(ty: Type, operand: Node, follow_bases: bool) -> Result<Node> {
+    let class = Class::of(&ty);
+    if let (true, Class::Pointer(reference)) = (is_reference(&ty), &class) {
+        let pointer = convert(reference.target.pointer(Space::Generic), access::address_of(operand)?, follow_bases)?;
+        return Ok(Node::new(reference.target.clone(), Op::Deref(pointer.into())));
+    }
+    if !matches!(class, Class::Number(_) | Class::Pointer(_)) && same_type(&ty, &operand.ty) {
+        return Ok(operand);
+    }
+    if let Some(Some(offset)) = base_offset(&operand.ty, &ty) {
+        return Ok(operand.part(offset, ty));
+    }
+    let operand = decay(operand);
+    match (class, operand.class()) {
+        (Class::Pointer(_), _) if record_of(&ty).is_some() => {
+            refuse!("`{ty}` cannot be made; constructors cannot be called")
+        }
+        (Class::Pointer(to), Class::Pointer(from)) => {
+            // A pointer stays in its space unless the cast names another.
+            let ty =
+                if to.space == Space::Generic && from.space != to.space { to.target.pointer(from.space) } else { ty };
+            let offset = if follow_bases { distance(&from.target, &to.target)? } else { 0 };
+            let moved = match offset {
+                0 => operand,
+                _ => {
+                    let moved = advance(operand.clone(), &Type::void(), Node::integer(Scalar::LONG, offset), 1)?;
+                    conditional(operand, moved, Node::integer(Scalar::INT, 0))?
+                }
+            };
+            Ok(moved.convert(ty))
+        }
+        (Class::Number(_), Class::Number(_))
+        | (Class::Pointer(_), Class::Number(Scalar::Integer { .. }))
+        | (Class::Number(Scalar::Integer { .. } | Scalar::Bool), Class::Pointer(_)) => Ok(operand.convert(ty)),
+        (Class::Vector(to), Class::Number(_)) => Ok(operand.convert(scalar_type(to.scalar)).convert(ty)),
+        (Class::Vector(to), Class::Vector(from)) if to.count == from.count => Ok(operand.convert(ty)),
+        _ => refuse!("`{}` cannot be cast to `{ty}`; to read its bytes as that type, cast its address", operand.ty),
+    }
+}
+
+/// How far a pointer moves when it is cast between two classes.
+fn distance(from: &Type, to: &Type) -> Result<i64> {
+    match (base_offset(from, to), base_offset(to, from)) {
+        (Some(Some(offset)), _) => Ok(offset as i64),
+        (_, Some(Some(offset))) => Ok((offset as i64).wrapping_neg()),
+        (None, None) => Ok(0),
+        _ => refuse!("casts to and from a virtual base are not supported; its members can be named with no cast"),
+    }
+}

@@ -1,0 +1,234 @@
+//! A value as one bounded line.
+
+use lanescope_symbols::{Enum, Place, TypeKind};
+use lanescope_target::{Address, Space};
+
+use super::Value;
+use super::children::Contents;
+use super::sequence::{Sequence, allocation, is_null};
+use crate::run::{Outcome, address_of};
+use crate::scalar::Scalar;
+use crate::types::{Class, Layout, Pointer, is_text, record_of};
+use crate::{Reader, text};
+
+/// A preview starts no further part once the line is this long.
+const SOFT_LENGTH: usize = 120;
+const MAX_LENGTH: usize = 1000;
+const MAX_DEPTH: usize = 3;
+const MAX_ITEMS: u64 = 16;
+const MAX_STRING: u64 = 200;
+const MAX_INNER_STRING: u64 = 40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Format {
+    pub hex: bool,
+}
+
+impl Value {
+    pub fn summary(&self, reader: &Reader, format: Format) -> String {
+        let mut line = Line { reader, hex: format.hex || self.hex, text: String::new(), depth: 0 };
+        line.value(self);
+        if line.text.len() > MAX_LENGTH {
+            line.text.truncate(line.text.floor_char_boundary(MAX_LENGTH));
+            line.text += "...";
+        }
+        line.text
+    }
+}
+
+struct Line<'a> {
+    reader: &'a Reader<'a>,
+    hex: bool,
+    text: String,
+    depth: usize,
+}
+
+impl Line<'_> {
+    fn value(&mut self, value: &Value) {
+        if let Err(why) = self.available(value) {
+            self.text += &format!("<{why}>");
+        }
+    }
+
+    /// Writes nothing if it fails.
+    fn available(&mut self, value: &Value) -> Outcome<()> {
+        let class = value.class();
+        if let Some(scalar) = value.scalar(self.reader) {
+            let (scalar, bytes) = scalar?;
+            match class {
+                Class::Pointer(pointer) => self.pointer(value, &pointer)?,
+                _ => self.text += &self.number(value, scalar, &bytes),
+            }
+            return Ok(());
+        }
+        value.unavailable(self.reader).map_or(Ok(()), Err)?;
+        match class {
+            Class::Function => self.address(address_of(&value.place)?, true),
+            Class::Opaque => {
+                let size =
+                    value.ty.size().filter(|size| (1..=16).contains(size)).ok_or_else(crate::run::unknown_size)?;
+                self.text += &text::number(Scalar::WIDEST, &value.read(self.reader, 0, size as usize)?, true);
+            }
+            Class::Complex(part) => self
+                .complex(&value.part(&part, 0, self.reader), &value.part(&part, part.size().unwrap_or(0), self.reader)),
+            Class::Record if record_of(&value.ty).is_some_and(|record| record.incomplete) => {
+                self.text += "<incomplete type>";
+            }
+            _ => self.aggregate(value, &class)?,
+        }
+        Ok(())
+    }
+
+    fn number(&self, value: &Value, scalar: Scalar, bytes: &[u8]) -> String {
+        let digits = text::number(scalar, bytes, self.hex);
+        match (value.ty.strip().kind(), bytes) {
+            (TypeKind::Enum(enumeration), _) => {
+                enumerators(enumeration, scalar.decode(bytes).truncated()).unwrap_or(digits)
+            }
+            (_, [b' '..=b'~']) if is_text(&value.ty) && self.depth == 0 => {
+                format!("{digits} {}", text::quoted(bytes, '\''))
+            }
+            _ => digits,
+        }
+    }
+
+    fn complex(&mut self, real: &Value, imaginary: &Value) {
+        self.value(real);
+        let start = self.text.len();
+        self.value(imaginary);
+        let negative = self.text[start..].starts_with('-');
+        self.text.replace_range(start..start + usize::from(negative), if negative { " - " } else { " + " });
+        self.text += "i";
+    }
+
+    fn address(&mut self, address: Address, with_symbol: bool) {
+        self.text += &format!("{:#x}", address.offset);
+        let mut modules = self.reader.modules.iter().filter(|_| with_symbol && address.offset != 0);
+        match modules.find_map(|module| module.symbol_at(address.offset)) {
+            Some((name, 0)) => self.text += &format!(" <{name}>"),
+            Some((name, offset)) => self.text += &format!(" <{name}+{offset}>"),
+            None => {}
+        }
+    }
+
+    fn pointer(&mut self, value: &Value, pointer: &Pointer) -> Outcome<()> {
+        let address = value.target(pointer, self.reader)?;
+        let sequence = value.sequence(self.reader)?;
+        let is_code = matches!(Class::of(&pointer.target), Class::Function);
+        // A GPU's code and data have separate addresses.
+        self.address(address, is_code || self.reader.wave.placement.is_none() && pointer.target.size().is_none());
+        if is_null(self.reader, address) {
+            return Ok(());
+        }
+        let space = match allocation(self.reader, address).map_or(address.space, |block| block.space) {
+            Space::Shared => Some("shared".to_owned()),
+            Space::Private => Some("private".to_owned()),
+            _ => None,
+        };
+        let unit = if pointer.target.size().is_some() { "element" } else { "byte" };
+        let count = sequence.as_ref().map(|sequence| sequence.count);
+        let length = count
+            .filter(|_| self.depth == 0)
+            .map(|count| format!("{count} {unit}{}", if count == 1 { "" } else { "s" }));
+        let notes: Vec<String> = space.into_iter().chain(length).collect();
+        if !notes.is_empty() {
+            self.text += &format!(" ({})", notes.join(", "));
+        }
+        if is_text(&pointer.target) {
+            let string =
+                self.string(&Value::new(pointer.target.clone(), Place::Memory(address), value.lane), count, true);
+            self.text += &format!(" {}", string.unwrap_or_else(|why| format!("<{why}>")));
+        } else if value.is_library_class()
+            && self.depth == 0
+            && let Some(pointee) = value.pointee(pointer, self.reader)?
+        {
+            self.text += " -> ";
+            self.depth += 1;
+            self.value(&pointee);
+            self.depth -= 1;
+        }
+        Ok(())
+    }
+
+    /// The characters from `start` on, of which there are at most `room`.
+    fn string(&self, start: &Value, room: Option<u64>, ends_at_zero: bool) -> Outcome<String> {
+        let limit = if self.depth == 0 { MAX_STRING } else { MAX_INNER_STRING };
+        let wanted = room.unwrap_or(u64::MAX).min(limit);
+        let (mut bytes, mut chunk) = (Vec::new(), wanted);
+        // The string may end just before memory that cannot be read, so a read that fails is halved.
+        while (bytes.len() as u64) < wanted && !(ends_at_zero && bytes.contains(&0)) {
+            match start.read(self.reader, bytes.len() as u64, chunk.min(wanted - bytes.len() as u64) as usize) {
+                Ok(more) => bytes.extend(more),
+                Err(_) if chunk > 1 => chunk /= 2,
+                Err(why) if bytes.is_empty() => return Err(why),
+                Err(_) => break,
+            }
+        }
+        let end = bytes.iter().position(|byte| ends_at_zero && *byte == 0);
+        let whole = end.is_some() || Some(bytes.len() as u64) == room;
+        Ok(text::quoted(&bytes[..end.unwrap_or(bytes.len())], '"') + if whole { "" } else { "..." })
+    }
+
+    fn aggregate(&mut self, value: &Value, class: &Class) -> Outcome<()> {
+        match (value.contents(self.reader)?, class) {
+            (Contents::Items(sequence), _) => self.items(value, &sequence, class)?,
+            (_, Class::Array { .. }) => {
+                self.address(address_of(&value.place)?, false);
+                self.text += " (unknown length)";
+            }
+            (Contents::Parts(parts), _) => self.list(parts.len() as u64, |line, index| {
+                let part = &parts[index as usize];
+                if !matches!(class, Class::Vector(_)) {
+                    line.text += &format!("{} = ", part.name);
+                }
+                line.value(&part.value);
+            }),
+        }
+        Ok(())
+    }
+
+    fn items(&mut self, value: &Value, sequence: &Sequence, class: &Class) -> Outcome<()> {
+        let is_container = matches!(class, Class::Container(_));
+        if is_text(&sequence.element)
+            && sequence.rows.is_none()
+            && (!is_container || value.ty.strip().name().contains("basic_string"))
+        {
+            self.text += &self.string(&value.item(sequence, 0), Some(sequence.count), !is_container)?;
+            return Ok(());
+        }
+        if is_container && !Layout::is_window_type(&value.ty) {
+            let shape =
+                sequence.rows.as_ref().map_or(vec![sequence.count], |(_, window)| window.shape[..window.rank].to_vec());
+            self.text += &format!("size={} ", shape.iter().map(u64::to_string).collect::<Vec<_>>().join("x"));
+        }
+        self.list(sequence.count, |line, index| line.value(&value.item(sequence, index)));
+        Ok(())
+    }
+
+    fn list(&mut self, count: u64, write: impl Fn(&mut Self, u64)) {
+        self.text += "{";
+        self.depth += 1;
+        for index in 0..count {
+            self.text += if index > 0 { ", " } else { "" };
+            if index == MAX_ITEMS || self.depth > MAX_DEPTH || self.text.len() > SOFT_LENGTH {
+                self.text += "...";
+                break;
+            }
+            write(self, index);
+        }
+        self.depth -= 1;
+        self.text += "}";
+    }
+}
+
+/// The value's name, or the names of its flags.
+fn enumerators(enumeration: &Enum, value: i128) -> Option<String> {
+    let known = &enumeration.enumerators;
+    if let Some(exact) = known.iter().find(|enumerator| enumerator.value == value) {
+        return Some(exact.name.to_string());
+    }
+    let are_flags = known.len() > 2 && known.iter().all(|enumerator| enumerator.value.count_ones() <= 1);
+    let set = || known.iter().filter(|enumerator| enumerator.value & value != 0);
+    let covered = are_flags && value != 0 && set().fold(0, |sum, enumerator| sum | enumerator.value) == value;
+    covered.then(|| set().map(|enumerator| &*enumerator.name).collect::<Vec<_>>().join(" | "))
+}
