@@ -15,7 +15,7 @@ pub fn summarise(values: &[Entry]) -> String {
     if values.iter().all(|entry| entry.1 == first.1) {
         return match values {
             [(lane, text, _)] => format!("{text} in lane {lane}"),
-            _ => format!("{} in all lanes", first.1),
+            _ => same(&first.1, "all lanes"),
         };
     }
     let (nans, ordinary): (Vec<&Entry>, Vec<&Entry>) =
@@ -29,10 +29,11 @@ fn describe(entries: &[&Entry]) -> Option<String> {
     let (first, last) = (entries.first()?, entries.last()?);
     let distinct = entries.iter().map(|entry| &entry.1).collect::<HashSet<_>>().len();
     if distinct == 1 {
-        return Some(format!("{} in {}", first.1, lanes(entries.len())));
+        return Some(same(&first.1, &lanes(entries.len())));
     }
     let Some(numbers) = entries.iter().map(|entry| entry.2).collect::<Option<Vec<Number>>>() else {
-        return Some(format!("{distinct} different values"));
+        let bound = if entries.iter().any(|entry| is_cut(&entry.1)) { "at least " } else { "" };
+        return Some(format!("{bound}{distinct} different values"));
     };
     if matches!(first.1.as_str(), "true" | "false") {
         let set = numbers.iter().filter(|number| number.is_true()).count();
@@ -45,6 +46,15 @@ fn describe(entries: &[&Entry]) -> Option<String> {
     let (_, least) = ranked().min_by(|a, b| a.0.total_cmp(b.0))?;
     let (_, most) = ranked().max_by(|a, b| a.0.total_cmp(b.0))?;
     Some(format!("min {}, max {}", least.1, most.1))
+}
+
+/// Values whose summaries are cut short may differ in what is left out.
+fn is_cut(summary: &str) -> bool {
+    summary.contains("...")
+}
+
+fn same(summary: &str, lanes: &str) -> String {
+    format!("{summary} in {lanes}{}", if is_cut(summary) { ", as far as shown" } else { "" })
 }
 
 fn lanes(count: usize) -> String {

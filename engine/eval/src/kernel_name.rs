@@ -6,7 +6,7 @@ use cpp_demangle::{DemangleOptions, Symbol};
 pub fn kernel_name(linkage_name: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     let demangled = Some(linkage_name).filter(|name| name.starts_with("_Z"));
-    match demangled.and_then(|name| Symbol::new(name).ok()?.demangle(&options).ok()) {
+    match demangled.and_then(|name| Symbol::new(name).ok()?.demangle_with_options(&options).ok()) {
         Some(name) => name.trim_start_matches("typeinfo name for ").to_owned(),
         None => linkage_name.to_owned(),
     }

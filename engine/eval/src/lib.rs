@@ -16,6 +16,8 @@ mod node;
 mod run;
 mod scalar;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 mod value;

@@ -18,6 +18,8 @@ pub struct Node {
     pub scalar: Scalar,
     /// How many components there are. 1 for anything but a vector.
     pub count: usize,
+    /// How many nodes the tree has, with this one.
+    pub weight: usize,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,25 @@ pub enum Text {
     Counted,
 }
 
+impl Op {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Fixed(_) | Self::Variable(..) | Self::Register(_) | Self::Kernel(_) => 0,
+            Self::Triple(..) | Self::Fact(_) => 0,
+            Self::Deref(a) | Self::Part(a, _) | Self::BitField(a, _) | Self::Swizzle(a, _) => a.weight,
+            Self::AddressOf(a) | Self::Convert(a) | Self::SameText(a, ..) | Self::SizeOf(a) => a.weight,
+            Self::Coordinate { dimension, .. } => dimension.weight,
+            Self::Element { base: a, index: b, .. }
+            | Self::Repeat(a, b)
+            | Self::Advance { pointer: a, index: b, .. }
+            | Self::Binary { left: a, right: b, .. } => a.weight + b.weight,
+            Self::Conditional(a, b, c) => a.weight + b.weight + c.weight,
+            Self::Window { container, index, .. } => container.weight + index.as_ref().map_or(0, |index| index.weight),
+            Self::Math(_, operands) | Self::Gather(operands) => operands.iter().map(|operand| operand.weight).sum(),
+        }
+    }
+}
+
 impl Node {
     pub fn new(ty: Type, op: Op) -> Self {
         let (scalar, count) = match Class::of(&ty) {
@@ -110,7 +131,7 @@ impl Node {
             Class::Vector(vector) => (vector.scalar, vector.count),
             _ => (Scalar::ULONG, 1),
         };
-        Self { ty, op, scalar, count }
+        Self { ty, scalar, count, weight: 1 + op.weight(), op }
     }
 
     pub fn bytes(ty: Type, bytes: impl Into<Arc<[u8]>>) -> Self {

@@ -133,8 +133,8 @@ impl Scalar {
         let bits: u128 = match (self, number) {
             (Self::Bool, _) => number.is_true().into(),
             (Self::Integer { .. }, _) => number.truncated() as u128,
-            (Self::Half, _) => f16::from_f64(number.as_f64()).to_bits().into(),
-            (Self::BFloat, _) => bf16::from_f64(number.as_f64()).to_bits().into(),
+            (Self::Half, _) => f16::from_f32(round_to_odd(number.as_f64())).to_bits().into(),
+            (Self::BFloat, _) => bf16::from_f32(round_to_odd(number.as_f64())).to_bits().into(),
             (Self::Float, Number::Integer(value)) => (value as f32).to_bits().into(),
             (Self::Float, Number::Float(value)) => (value as f32).to_bits().into(),
             (Self::Double, _) => number.as_f64().to_bits().into(),
@@ -224,6 +224,16 @@ pub(crate) fn extend(bits: u128, width: u32, signed: bool) -> i128 {
 
 pub(crate) fn fits(value: i128, width: u32, signed: bool) -> bool {
     extend(value as u128, width, signed) == value && (signed || value >= 0)
+}
+
+/// A float that rounds to a narrower format as `value` itself would. The `half` crate rounds a double twice.
+fn round_to_odd(value: f64) -> f32 {
+    let near = value as f32;
+    match f64::from(near).abs().partial_cmp(&value.abs()) {
+        Some(Ordering::Greater) => f32::from_bits((near.to_bits() - 1) | 1),
+        Some(Ordering::Less) => f32::from_bits(near.to_bits() | 1),
+        _ => near,
+    }
 }
 
 const EXTENDED_BIAS: i32 = 16383 + 63;

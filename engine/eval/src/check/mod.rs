@@ -22,7 +22,10 @@ use crate::node::Node;
 use crate::scalar::{Number, Scalar};
 use crate::syntax::{Form, Literal, Tree, Unary, parse_tree};
 use crate::value::Origin;
-use crate::{Checked, Expression, Site};
+use crate::{Checked, Error, Expression, Site};
+
+/// `.back()` and a cast to a base mention their operand twice, so a chain of them doubles at each link.
+const MAX_WEIGHT: usize = 1 << 13;
 
 pub(crate) struct Checker<'a> {
     site: Site<'a>,
@@ -48,6 +51,10 @@ impl<'a> Checker<'a> {
     }
 
     fn check(&self, tree: &Tree) -> Result<Node> {
+        self.lower(tree).and_then(|node| if node.weight > MAX_WEIGHT { Err(Error::TooDeep) } else { Ok(node) })
+    }
+
+    fn lower(&self, tree: &Tree) -> Result<Node> {
         match &tree.form {
             Form::Literal(value) => Ok(literal(value)),
             Form::Name(name) => self.name(name),

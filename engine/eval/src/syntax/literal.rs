@@ -1,6 +1,6 @@
 //! The values and types of literals.
 
-use crate::scalar::Scalar;
+use crate::scalar::{Number, Scalar};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Literal {
@@ -27,7 +27,7 @@ pub fn number(spelling: &str) -> Result<Literal, String> {
         None if text.starts_with('0') => integer(&text, 8),
         None => integer(&text, 10),
     };
-    literal.ok_or_else(|| format!("`{spelling}` is not a valid number of at most 64 bits"))
+    literal.ok_or_else(|| format!("`{spelling}` is not a valid number, or is too large for its type"))
 }
 
 fn integer(text: &str, radix: u32) -> Option<Literal> {
@@ -57,7 +57,8 @@ fn float(text: &str, value: fn(&str, Scalar) -> Option<f64>) -> Option<Literal> 
     let suffixes = [("f16", Scalar::Half), ("h", Scalar::Half), ("f", Scalar::Float), ("l", Scalar::Double)];
     let suffixed = suffixes.into_iter().find_map(|(suffix, scalar)| Some((text.strip_suffix(suffix)?, scalar)));
     let (digits, scalar) = suffixed.unwrap_or((text, Scalar::Double));
-    Some(Literal::Float(value(digits, scalar)?, scalar))
+    let value = value(digits, scalar)?;
+    scalar.convert(Number::Float(value)).as_f64().is_finite().then_some(Literal::Float(value, scalar))
 }
 
 fn decimal_float(digits: &str, scalar: Scalar) -> Option<f64> {

@@ -76,7 +76,7 @@ impl<'t> Parser<'t> {
         Ok(Tree { form, span: start..self.tokens[self.at - 1].span.end, height })
     }
 
-    fn nested(&mut self, rule: fn(&mut Self) -> Result<Tree, Error>) -> Result<Tree, Error> {
+    fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Result<Tree, Error>) -> Result<Tree, Error> {
         if self.nesting == MAX_NESTING {
             return Err(Error::TooDeep);
         }
@@ -108,7 +108,7 @@ impl<'t> Parser<'t> {
         let mut left = self.unary()?;
         while let Some((operator, precedence)) = self.infix().filter(|(_, precedence)| *precedence > above) {
             self.at += 1;
-            let right = self.binary(precedence)?.into();
+            let right = self.nested(|parser| parser.binary(precedence))?.into();
             let form = match operator {
                 Some(operator) => Form::Binary(operator, left.into(), right),
                 None => Form::Repeat(left.into(), right),
@@ -158,9 +158,15 @@ impl<'t> Parser<'t> {
             let operand = self.nested(Self::unary)?;
             return self.tree(start, Form::Assign(Some(step), operand.into(), None));
         }
-        let Some(name) = self.attempt(Self::cast_prefix) else { return self.postfix() };
-        let operands = if self.list_follows() { self.arguments()? } else { vec![self.nested(Self::unary)?] };
-        self.tree(start, Form::Cast(name, operands))
+        let Some(name) = self.attempt(Self::cast_prefix) else {
+            return self.primary().and_then(|tree| self.postfix(tree));
+        };
+        if self.list_follows() {
+            let components = self.arguments()?;
+            return self.postfix(self.tree(start, Form::Cast(name, components))?);
+        }
+        let operand = self.nested(Self::unary)?;
+        self.tree(start, Form::Cast(name, vec![operand]))
     }
 
     fn step(&mut self) -> Option<Binary> {
@@ -211,9 +217,8 @@ impl<'t> Parser<'t> {
         Ok(arguments)
     }
 
-    fn postfix(&mut self) -> Result<Tree, Error> {
-        let start = self.start();
-        let mut tree = self.primary()?;
+    fn postfix(&mut self, mut tree: Tree) -> Result<Tree, Error> {
+        let start = tree.span.start;
         loop {
             let form = if self.eat("[") {
                 let index = self.nested(Self::assignment)?;
