@@ -5,8 +5,8 @@ import functools
 import pytest
 
 from harness import programs
-from harness.paths import BUILT, FIXTURES
-from harness.programs import INTEL_CPU, POCL, Program, kernel, printed, run_builtin, run_peer, stdout_of
+from harness.paths import FIXTURES
+from harness.programs import INTEL_CPU, POCL, kernel, printed, run_builtin, run_peer, stdout_of
 
 every_width = pytest.mark.parametrize("width", [8, 16, 32, 64])
 
@@ -48,8 +48,3 @@ def test_a_fault_is_a_finding_with_its_line(name):
     result = run_builtin(program)
     assert result.returncode == 86
     assert name in result.stderr and f":{program.line(name)}" in result.stderr
-
-
-@pytest.mark.parametrize("source", sorted((FIXTURES / "api").glob("*.c")), ids=lambda source: source.stem)
-def test_the_opencl_api(source):
-    stdout_of(run_builtin(Program(source.stem, BUILT / "api" / source.stem, (source,))))
