@@ -193,3 +193,15 @@ def test_steps_do_not_touch_a_2_gb_buffer(dap):
         peak_kib = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     assert peak_kib < 512 * 1024
     assert dap.finish() == 0
+
+
+def test_an_accessor_to_a_part_of_a_buffer_counts_from_its_offset(dap):
+    dap.launch(programs.RUNTIMES[0])
+    dap.break_at("window", condition="item[0] == 1 && item[1] == 0 && item[2] == 2")
+    dap.break_at("host-window")
+    dap.run()
+    dap.expect({"old": 53, "part[item]": 53, "part[0][1][2]": 38, "part.size()": 12, "item.get_linear_id()": 8})
+    assert numbers(dap.text("triple")) == [53, 106, 159]
+    assert "out of range" in dap.lanes("part[0][0][3]")[8]
+    dap.resume()
+    dap.expect({"view[0][0][1]": 46, "view[0][1][1]": -102, "view.size()": 10, "cells.size()": 60})

@@ -18,7 +18,7 @@ ON_POCL = [
 ]
 ON_INTEL = [
     *(programs.SYCL_TRANSFORM, programs.SYCL_REDUCE, programs.FUNCTOR, programs.FEATURES),
-    *(programs.OPENMP_TRANSFORM, programs.OPENMP_REDUCE),
+    *(programs.OPENMP_TRANSFORM, programs.OPENMP_REDUCE, *programs.RUNTIMES),
     *(programs.TYPES, programs.SHARED, programs.REQUIRES_8, programs.FAILED_LAUNCH),
     kernel(FIXTURES / "coverage/printf.cl", "cover", "4 4"),
 ]
@@ -35,6 +35,10 @@ def expected_lines(name):
 def test_output_equals_the_peers(name, width):
     assert expected_lines(name)
     assert sorted(stdout_of(run_builtin(CASES[name], width)).splitlines()) == expected_lines(name)
+
+
+def test_pyopencls_own_kernels():
+    assert stdout_of(run_builtin(programs.PYOPENCL_ARRAYS)) == run_peer(programs.PYOPENCL_ARRAYS, POCL)
 
 
 @every_width

@@ -75,6 +75,11 @@ SYCL_REDUCE = _built("sycl/reduce", "sycl/reduce.cpp")
 OPENMP_REDUCE = _built("openmp/reduce", "openmp/reduce.cpp")
 FUNCTOR = _built("sycl/functor", "sycl/functor.hpp", "sycl/functor.cpp")
 FEATURES = _built("sycl/features", "sycl/features.cpp")
+RUNTIMES = [
+    _built(f"{language}/runtime{variant}", f"{language}/runtime.cpp")
+    for language in ("sycl", "openmp")
+    for variant in ("", "-optimised")
+]
 FAILED_LAUNCH = _built("opencl/failed_launch", "kernels/fill.cl", "opencl/failed_launch.c")
 DAMAGED = _built("opencl/damaged", "kernels/fill.cl")
 CALLBACK = dataclasses.replace(
@@ -82,6 +87,7 @@ CALLBACK = dataclasses.replace(
 )
 PYOPENCL = Program("pyopencl", Path(sys.executable), (FIXTURES / "python/flip.py",), env={"PYOPENCL_NO_CACHE": "1"})
 PYOPENCL = PYOPENCL.with_args(PYOPENCL.source)
+PYOPENCL_ARRAYS = dataclasses.replace(PYOPENCL.with_args(FIXTURES / "python/arrays.py"), name="pyopencl-arrays")
 
 FILL = kernel("fill", "fill")
 GEOMETRY = kernel("geometry", "geometry", "8,8,4 4,4,2 int:256")
