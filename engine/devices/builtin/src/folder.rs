@@ -1,0 +1,98 @@
+//! The private folder that holds the driver library, its socket and the compiler's files.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use lanescope_link::{SOCKET_NAME, listen};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use tempfile::TempDir;
+
+const DRIVER: &[u8] = include_bytes!(env!("DRIVER_LIBRARY"));
+const LIBRARY: &str = "libOpenCL.so.1";
+const PREFIX: &str = "lanescope-gpu-";
+
+/// Locked for as long as its owner lives, which tells it from one that a killed debugger has left.
+pub struct Folder {
+    directory: TempDir,
+    _lock: File,
+}
+
+impl Folder {
+    /// The error says what was wrong with each place that was tried.
+    pub fn unpack() -> Result<(Self, UnixListener), String> {
+        let runtime = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
+        let mut faults = Vec::new();
+        for parent in [std::env::temp_dir()].into_iter().chain(runtime).chain(["/var/tmp".into()]) {
+            match Self::unpack_in(&parent) {
+                Ok(unpacked) => return Ok(unpacked),
+                Err(error) => faults.push(format!("{}: {error}", parent.display())),
+            }
+        }
+        Err(faults.join("; "))
+    }
+
+    fn unpack_in(parent: &Path) -> io::Result<(Self, UnixListener)> {
+        let parent = parent.canonicalize()?;
+        if parent.as_os_str().as_bytes().iter().any(|byte| b":;$=\n".contains(byte)) {
+            return Err(io::Error::other("its name cannot be a part of LD_LIBRARY_PATH"));
+        }
+        if statvfs(&parent)?.flags().contains(FsFlags::ST_NOEXEC) {
+            return Err(io::Error::other("it is mounted noexec"));
+        }
+        sweep(&parent);
+        let directory =
+            tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+        let lock = File::open(&directory)?;
+        lock.lock()?;
+        let listener = listen(directory.path())?;
+        let library = directory.path().join(LIBRARY);
+        fs::write(&library, DRIVER)?;
+        symlink(LIBRARY, directory.path().join("libOpenCL.so"))?;
+        fs::write(directory.path().join("lanescope.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())?;
+        Ok((Self { directory, _lock: lock }, listener))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.directory.path()
+    }
+}
+
+fn sweep(parent: &Path) {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())) {
+        let ours = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw());
+        // The socket is made after the lock is taken, so a folder that is just being set up is passed over.
+        let path = entry.path();
+        if ours
+            && path.join(SOCKET_NAME).exists()
+            && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
+            && let Err(error) = fs::remove_dir_all(&path)
+        {
+            tracing::debug!("cannot remove {}: {error}", path.display());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_abandoned_folder_is_swept_and_a_live_one_stays() {
+        let parent = tempfile::tempdir().unwrap();
+        let abandoned = parent.path().join(format!("{PREFIX}old"));
+        fs::create_dir(&abandoned).unwrap();
+        listen(&abandoned).unwrap();
+        let (live, _) = Folder::unpack_in(parent.path()).unwrap();
+        let (later, _) = Folder::unpack_in(parent.path()).unwrap();
+        assert!(!abandoned.exists());
+        assert!(live.path().join(LIBRARY).exists());
+        assert_eq!(fs::metadata(live.path()).unwrap().mode() & 0o777, 0o700);
+        drop((live, later));
+        assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
+    }
+}
