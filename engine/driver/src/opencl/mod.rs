@@ -2,8 +2,6 @@
 //!
 //! The entry points are safe Rust: what C promises about its pointers is stated once, by the types in [`ffi`].
 
-#![expect(clippy::too_many_arguments, reason = "the standard fixes the signatures")]
-
 mod absent;
 mod buffer;
 mod build;
