@@ -1,1 +1,29 @@
-//! The built-in GPU.
+//! The built-in GPU: waves that run in lockstep, with every access to memory checked.
+//!
+//! An instruction set turns a kernel into actions on a wave's columns. Memory, divergence, groups, the order in which
+//! they run and the debugger's hold on them know nothing of it. This crate must not know debug info or sessions.
+
+mod columns;
+mod debug;
+mod gpu;
+mod group;
+mod launch;
+mod memory;
+mod output;
+mod paths;
+mod schedule;
+mod spirv;
+mod spread;
+mod wave;
+
+pub use debug::Machine;
+pub use gpu::{Gpu, Options};
+pub use launch::{Argument, Failure, Launch, LaunchError, Outcome};
+pub use memory::{Buffer, MemoryError, SharedBytes};
+pub use spirv::{KernelInfo, Linked, LoadError, Parameter, ParameterKind, Program, ProgramSource};
+
+/// The numbers of lanes that a wave can have.
+pub const WIDTHS: [u8; 4] = [8, 16, 32, 64];
+
+/// How many waves of one dispatch can be under way at once.
+pub const MAX_RESIDENT_WAVES: u64 = 1024;

@@ -110,7 +110,8 @@ impl Binary {
         }
     }
 
-    fn instruction_at(&self, offset: usize) -> Option<Instruction<'_>> {
+    /// `offset` is that of an instruction.
+    pub fn instruction_at(&self, offset: usize) -> Option<Instruction<'_>> {
         let start = offset / 4;
         let first = *self.words.get(start)?;
         let operands = self.words.get(start + 1..start + (first >> 16) as usize)?;

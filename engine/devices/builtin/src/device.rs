@@ -1,0 +1,127 @@
+//! The built-in GPU behind the traits that a session debugs it through.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+
+use lanescope_simt::{Gpu, MAX_RESIDENT_WAVES, WIDTHS};
+use lanescope_target::{
+    Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId, Event,
+    GroupPhase, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result, Resume,
+    Space, Wave, WaveId,
+};
+
+/// Each call waits for at most one wave's turn. Dropping it fails whatever the program still waits for.
+pub struct BuiltinDevice(Gpu);
+
+impl BuiltinDevice {
+    pub fn new(gpu: Gpu, waker: Waker) -> Self {
+        gpu.machine().set_waker(waker);
+        Self(gpu)
+    }
+}
+
+impl Drop for BuiltinDevice {
+    fn drop(&mut self) {
+        self.0.shut_down();
+    }
+}
+
+impl Inspect for BuiltinDevice {
+    fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
+        self.0.machine().read_register(wave, lanes, register)
+    }
+
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
+        self.0.machine().read_memory(wave, lanes, space, offsets, size)
+    }
+
+    fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
+        self.0.machine().call_stacks(wave)
+    }
+
+    fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
+        self.0.machine().allocation(wave, address)
+    }
+}
+
+impl Backend for BuiltinDevice {
+    fn poll(&mut self) -> Option<Event> {
+        self.0.machine().next_event()
+    }
+
+    fn waves(&self) -> Result<Vec<Wave>> {
+        self.0.machine().waves()
+    }
+
+    fn registers(&self, wave: WaveId, pc: Pc) -> Vec<RegisterGroup> {
+        self.0.machine().registers(wave, pc)
+    }
+
+    fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
+        self.0.machine().disassemble(range)
+    }
+
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        Some(self)
+    }
+}
+
+impl Device for BuiltinDevice {
+    fn devices(&self) -> Vec<DeviceInfo> {
+        vec![DeviceInfo {
+            id: DeviceId(0),
+            name: "Lanescope built-in GPU".into(),
+            architecture: "SPIR-V".into(),
+            widths: WIDTHS.to_vec(),
+            max_resident_waves: MAX_RESIDENT_WAVES,
+        }]
+    }
+
+    fn dispatches(&self) -> Vec<Progress> {
+        self.0.machine().dispatches()
+    }
+
+    fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
+        self.0.machine().group_phase(dispatch, group)
+    }
+
+    fn shared_segment(&self, wave: WaveId) -> Option<Allocation> {
+        self.0.machine().shared_segment(wave)
+    }
+
+    fn stop_at_launch(&mut self, stop: bool) -> Result<()> {
+        self.0.machine().stop_at_launch(stop);
+        Ok(())
+    }
+}
+
+impl Control for BuiltinDevice {
+    fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
+        self.0.machine().set_trap(pc, judge)
+    }
+
+    fn clear_trap(&mut self, pc: Pc) -> Result<()> {
+        self.0.machine().clear_trap(pc)
+    }
+
+    fn acknowledge_modules(&mut self) -> Result<()> {
+        self.0.machine().acknowledge_modules()
+    }
+
+    fn resume(&mut self, resume: Resume) -> Result<()> {
+        self.0.machine().resume(resume)
+    }
+
+    fn halt(&mut self) -> Result<()> {
+        self.0.machine().halt()
+    }
+
+    fn write_memory(&mut self, wave: WaveId, lane: Lane, address: Address, bytes: &[u8]) -> Result<()> {
+        self.0.machine().write_memory(wave, lane, address, bytes)
+    }
+
+    fn write_register(&mut self, wave: WaveId, lane: Lane, register: Register, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.0.machine().write_register(wave, lane, register, offset, bytes)
+    }
+}

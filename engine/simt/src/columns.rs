@@ -1,0 +1,220 @@
+//! A wave's values, kept as columns across its lanes.
+
+use lanescope_target::LaneMask;
+
+/// Lanes that are computed together. Loops over a fixed number vectorise, and every width is a multiple of it.
+const CHUNK: usize = 8;
+
+/// The number of a column. A column holds one scalar per lane, zero-extended, or eight bytes of private memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Col(pub u32);
+
+impl Col {
+    /// For data on its way through one instruction.
+    pub const SCRATCH: Self = Self(0);
+    /// For addresses that one instruction computes and uses.
+    pub const SOURCE: Self = Self(1);
+    pub const DESTINATION: Self = Self(2);
+    pub const FIRST_FREE: Self = Self(3);
+
+    pub const fn plus(self, count: u32) -> Self {
+        Self(self.0 + count)
+    }
+}
+
+/// The consecutive columns that hold the scalars of one value.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub first: Col,
+    pub len: u32,
+}
+
+impl Slot {
+    pub const EMPTY: Self = Self { first: Col::SCRATCH, len: 0 };
+
+    /// The last column stands in for those beyond it, so a scalar beside a vector is broadcast.
+    #[inline]
+    pub fn at(self, index: u32) -> Col {
+        self.first.plus(index.min(self.len.saturating_sub(1)))
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Col> {
+        (0..self.len).map(move |index| self.first.plus(index))
+    }
+}
+
+/// Every write is masked, so lanes that are in different functions may use one column for different things.
+#[derive(Clone)]
+pub struct Columns {
+    cells: Vec<[u64; CHUNK]>,
+    chunks: usize,
+}
+
+impl Columns {
+    pub fn new(count: u32, width: u8) -> Self {
+        let chunks = usize::from(width) / CHUNK;
+        Self { cells: vec![[0; CHUNK]; count as usize * chunks], chunks }
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.chunks * CHUNK
+    }
+
+    #[inline]
+    pub fn column(&self, column: Col) -> &[u64] {
+        self.cells[column.0 as usize * self.chunks..][..self.chunks].as_flattened()
+    }
+
+    #[inline]
+    pub fn column_mut(&mut self, column: Col) -> &mut [u64] {
+        self.cells[column.0 as usize * self.chunks..][..self.chunks].as_flattened_mut()
+    }
+
+    #[inline]
+    pub fn get(&self, column: Col, lane: usize) -> u64 {
+        self.cells.as_flattened()[column.0 as usize * self.width() + lane]
+    }
+
+    #[inline]
+    pub fn set(&mut self, column: Col, lane: usize, value: u64) {
+        let index = column.0 as usize * self.width() + lane;
+        self.cells.as_flattened_mut()[index] = value;
+    }
+
+    /// For cheap functions with no effects: `compute` also sees the junk in idle lanes next to `lanes`.
+    #[inline(always)]
+    pub fn map<const N: usize>(
+        &mut self,
+        lanes: LaneMask,
+        out: Col,
+        inputs: [Col; N],
+        compute: impl Fn([u64; N]) -> u64,
+    ) {
+        let (cells, chunks) = (self.cells.as_mut_slice(), self.chunks);
+        let (mut remaining, mut chunk) = (lanes.0, 0);
+        while remaining != 0 {
+            let bits = remaining as u8;
+            if bits != 0 {
+                let rows: [&[u64; CHUNK]; N] = std::array::from_fn(|n| &cells[inputs[n].0 as usize * chunks + chunk]);
+                let mut results = [0; CHUNK];
+                for (lane, result) in results.iter_mut().enumerate() {
+                    *result = compute(std::array::from_fn(|n| rows[n][lane]));
+                }
+                let target = &mut cells[out.0 as usize * chunks + chunk];
+                if bits == u8::MAX {
+                    *target = results;
+                } else {
+                    let keep = &KEPT[usize::from(bits)];
+                    for lane in 0..CHUNK {
+                        target[lane] = target[lane] & keep[lane] | results[lane] & !keep[lane];
+                    }
+                }
+            }
+            remaining >>= CHUNK;
+            chunk += 1;
+        }
+    }
+
+    /// Like [`Columns::map`], for costly functions: `compute` sees only `lanes`.
+    #[inline(always)]
+    pub fn map_each<const N: usize>(
+        &mut self,
+        lanes: LaneMask,
+        out: Col,
+        inputs: [Col; N],
+        mut compute: impl FnMut([u64; N]) -> u64,
+    ) {
+        let width = self.width();
+        let cells = std::cell::Cell::from_mut(self.cells.as_flattened_mut()).as_slice_of_cells();
+        let column = |column: Col| &cells[column.0 as usize * width..][..width];
+        let (out, inputs) = (column(out), inputs.map(column));
+        each_lane(lanes, |lane| out[lane].set(compute(inputs.map(|input| input[lane].get()))));
+    }
+
+    #[inline]
+    pub fn fill(&mut self, lanes: LaneMask, out: Col, value: u64) {
+        self.map(lanes, out, [], |[]| value);
+    }
+
+    #[inline]
+    pub fn copy(&mut self, lanes: LaneMask, out: Col, input: Col) {
+        self.map(lanes, out, [input], |[value]| value);
+    }
+
+    #[inline]
+    pub fn copy_slot(&mut self, lanes: LaneMask, out: Slot, input: Slot) {
+        for index in 0..out.len {
+            self.copy(lanes, out.first.plus(index), input.at(index));
+        }
+    }
+
+    /// Copies from the second column of each pair to the first, in order.
+    #[inline]
+    pub fn copy_all(&mut self, lanes: LaneMask, pairs: &[(Col, Col)]) {
+        pairs.iter().for_each(|&(out, input)| self.copy(lanes, out, input));
+    }
+
+    /// Those of `lanes` in which a boolean is true.
+    #[inline]
+    pub fn truth(&self, lanes: LaneMask, column: Col) -> LaneMask {
+        self.select(lanes, column, |value| value & 1 != 0)
+    }
+
+    /// Those of `lanes` whose value passes `test`.
+    #[inline]
+    pub fn select(&self, lanes: LaneMask, column: Col, test: impl Fn(u64) -> bool) -> LaneMask {
+        let mut passed = 0;
+        for (chunk, values) in self.column(column).as_chunks::<CHUNK>().0.iter().enumerate() {
+            let bits = (0..CHUNK).fold(0, |bits, lane| bits | u64::from(test(values[lane])) << lane);
+            passed |= bits << (chunk * CHUNK);
+        }
+        LaneMask(passed) & lanes
+    }
+
+    /// The value in the lowest of `lanes`, or in lane 0 if there is none.
+    #[inline]
+    pub fn first(&self, lanes: LaneMask, column: Col) -> u64 {
+        self.get(column, lanes.0.trailing_zeros() as usize % 64)
+    }
+}
+
+/// For each mask of a chunk, all ones in the lanes that it leaves out.
+static KEPT: [[u64; CHUNK]; 256] = {
+    let mut table = [[0; CHUNK]; 256];
+    let mut cell = 0;
+    while cell < 256 * CHUNK {
+        let (bits, lane) = (cell / CHUNK, cell % CHUNK);
+        table[bits][lane] = if bits >> lane & 1 == 0 { u64::MAX } else { 0 };
+        cell += 1;
+    }
+    table
+};
+
+/// Visits lanes in rising order, with a plain counted loop when they have no gaps.
+#[inline(always)]
+pub fn each_lane(lanes: LaneMask, mut visit: impl FnMut(usize)) {
+    let mut remaining = lanes.0;
+    if remaining & remaining.wrapping_add(1) == 0 {
+        for lane in 0..remaining.trailing_ones() as usize {
+            visit(lane);
+        }
+        return;
+    }
+    while remaining != 0 {
+        visit(remaining.trailing_zeros() as usize);
+        remaining &= remaining - 1;
+    }
+}
+
+/// The low `bits` bits set. `bits` is 1 to 64.
+#[inline]
+pub const fn low_bits(bits: u32) -> u64 {
+    u64::MAX >> (64 - bits)
+}
+
+#[inline]
+pub const fn sign_extend(value: u64, bits: u32) -> i64 {
+    let sign = 1 << (bits - 1);
+    (value ^ sign).wrapping_sub(sign) as i64
+}

@@ -1,0 +1,147 @@
+//! Reading the values, memory and stacks of waves.
+
+use std::ops::Range;
+
+use lanescope_target::{
+    Address, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId,
+};
+
+use super::Machine;
+use super::run::Run;
+use crate::memory::private::Piece;
+use crate::memory::{Pointee, Variables, offset_within, variable_start};
+use crate::schedule::Seat;
+
+/// The most bytes that one read gives for all its lanes.
+const MAX_READ: usize = 1 << 30;
+
+impl Inspect for Machine {
+    fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
+        let Some((run, seat)) = self.resident(wave) else { return Column::unavailable(lanes, Unavailable::Exited) };
+        let plan = &run.schedule.plan;
+        plan.code.read_register(&plan.program, &run.schedule.wave(seat).state, lanes, register)
+    }
+
+    /// An address tells its own space, and global memory can be read with no wave.
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, _: Space, offsets: &[u64], size: usize) -> Column {
+        if size.saturating_mul(lanes.count()) > MAX_READ {
+            return Column::unavailable(lanes, Unavailable::other("too large to read at once"));
+        }
+        let (resident, mut column) = (self.resident(wave), Column::new(size, lanes));
+        for lane in lanes.iter() {
+            let address = offsets.get(lane.index()).copied().unwrap_or(0);
+            if let Err(why) = self.read(resident, lane, address, column.slot(lane)) {
+                column.fail(LaneMask::only(lane), why);
+            }
+        }
+        column
+    }
+
+    fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
+        let stacks = self.resident(wave).into_iter().flat_map(|(run, seat)| {
+            let positions = run.schedule.wave(seat).state.paths.positions();
+            positions.map(|position| CallStack { lanes: position.lanes, pcs: run.schedule.plan.code.stack(position) })
+        });
+        Some(stacks.collect())
+    }
+
+    fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
+        let plan = || Some(&self.resident(wave?)?.0.schedule.plan);
+        let variable = |variables: &Variables, number: usize, space| {
+            let (start, size) = (variable_start(address.offset), variables.get(number)?.as_ref()?.size);
+            offset_within(start, size, address.offset, 1).map(|_| (start, size, space))
+        };
+        let (offset, size, space) = match Pointee::of(address.offset) {
+            Pointee::Code => return None,
+            Pointee::Local(number) => variable(&plan()?.locals, number, Space::Shared)?,
+            Pointee::Private(number) => variable(&plan()?.code.privates, number, Space::Private)?,
+            Pointee::Global => {
+                let buffer = self.memory.find(address.offset)?;
+                (buffer.bytes.address(), buffer.bytes.size(), Space::Global)
+            }
+        };
+        Some(Allocation { start: Address { offset, ..address }, size, space })
+    }
+}
+
+impl Machine {
+    pub(super) fn resident(&self, wave: WaveId) -> Option<(&Run, Seat)> {
+        self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
+    }
+
+    fn read(
+        &self,
+        resident: Option<(&Run, Seat)>,
+        lane: Lane,
+        address: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), Unavailable> {
+        let (size, outside) = (bytes.len() as u64, || Unavailable::Memory(address));
+        match Pointee::of(address) {
+            Pointee::Global => {
+                let buffer = self.memory.find(address).ok_or_else(outside)?;
+                let offset =
+                    offset_within(buffer.bytes.address(), buffer.bytes.size(), address, size).ok_or_else(outside)?;
+                buffer.bytes.read(offset, bytes);
+            }
+            Pointee::Code => {
+                let module = self.module_at(address).ok_or_else(outside)?;
+                let offset =
+                    offset_within(module.base, module.bytes.len() as u64, address, size).ok_or_else(outside)?;
+                bytes.copy_from_slice(&module.bytes[offset as usize..][..bytes.len()]);
+            }
+            Pointee::Local(number) => {
+                let (run, seat) = resident.ok_or_else(outside)?;
+                bytes.copy_from_slice(&run.schedule.groups[seat.group].local[run.local_range(number, address, size)?]);
+            }
+            Pointee::Private(number) => {
+                let (run, seat) = resident.ok_or_else(outside)?;
+                let (first, offset) = run.private_place(seat, lane, number, address, size)?;
+                let state = &run.schedule.wave(seat).state;
+                if !state.written[number].contains(lane) {
+                    return Err(Unavailable::Unwritten);
+                }
+                for (offset, byte) in (offset..).zip(bytes) {
+                    *byte = Piece::new(first, offset, 1).read(&state.columns, lane.index()) as u8;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Where the variable is, and the offset in it of `size` bytes at `address`.
+fn locate(variables: &Variables, number: usize, address: u64, size: u64) -> Result<(u32, u64), Unavailable> {
+    let variable = variables.get(number).and_then(Option::as_ref);
+    let place =
+        variable.and_then(|found| Some((found.at, offset_within(variable_start(address), found.size, address, size)?)));
+    place.ok_or(Unavailable::Memory(address))
+}
+
+impl Run {
+    /// The part of a group's local memory that an access covers.
+    pub(super) fn local_range(&self, number: usize, address: u64, size: u64) -> Result<Range<usize>, Unavailable> {
+        let (at, offset) = locate(&self.schedule.plan.locals, number, address, size)?;
+        let start = at as usize + offset as usize;
+        Ok(start..start + size as usize)
+    }
+
+    /// The first column of a private variable that the lane has, and the offset of an access to it.
+    pub(super) fn private_place(
+        &self,
+        seat: Seat,
+        lane: Lane,
+        number: usize,
+        address: u64,
+        size: u64,
+    ) -> Result<(u32, u64), Unavailable> {
+        let code = &self.schedule.plan.code;
+        let position = self.schedule.wave(seat).state.paths.position_of(lane).ok_or(Unavailable::Exited)?;
+        let place = locate(&code.privates, number, address, size)?;
+        if code.holds_variable(number, position) {
+            Ok(place)
+        } else {
+            Err(Unavailable::other("the lane is not in that variable's function"))
+        }
+    }
+}

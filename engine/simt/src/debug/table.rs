@@ -1,0 +1,60 @@
+//! What the GPU lists: its waves, dispatches, registers and code.
+
+use std::ops::Range;
+
+use lanescope_target::{
+    Address, Allocation, Dim3, DispatchId, Error, GroupPhase, Instruction, Pc, Progress, RegisterGroup, Result, Space,
+    Wave, WaveId,
+};
+
+use super::Machine;
+use super::run::Run;
+use crate::memory::{LOCAL_SEGMENT, local_address};
+use crate::spirv::Module;
+
+impl Machine {
+    pub fn waves(&self) -> Result<Vec<Wave>> {
+        self.check_halted()?;
+        Ok(self.runs.iter().flat_map(|run| run.seats().filter_map(|seat| run.row(seat))).collect())
+    }
+
+    pub fn dispatches(&self) -> Vec<Progress> {
+        self.history.iter().cloned().chain(self.runs.iter().map(Run::progress)).collect()
+    }
+
+    pub fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
+        let Some(Run { schedule, .. }) = self.runs.iter().find(|run| run.id() == dispatch) else {
+            let completed = |past: &Progress| {
+                let groups = past.dispatch.group_count();
+                past.dispatch.id == dispatch && groups.holds(group) && past.finished == Some(groups.volume())
+            };
+            return if self.history.iter().any(completed) { GroupPhase::Finished } else { GroupPhase::Absent };
+        };
+        let groups = schedule.plan.group_count;
+        match groups.holds(group).then(|| groups.index_of(group)) {
+            None => GroupPhase::Absent,
+            Some(number) if schedule.pending.contains(&number) => GroupPhase::Waiting,
+            Some(number) if schedule.groups.iter().any(|resident| resident.number == number) => GroupPhase::Resident,
+            Some(_) => GroupPhase::Finished,
+        }
+    }
+
+    pub fn shared_segment(&self, wave: WaveId) -> Option<Allocation> {
+        let size = self.resident(wave)?.0.schedule.plan.local_size;
+        let start = Address { space: Space::Shared, offset: local_address(LOCAL_SEGMENT) };
+        (size > 0).then_some(Allocation { start, size, space: Space::Shared })
+    }
+
+    pub fn registers(&self, wave: WaveId, pc: Pc) -> Vec<RegisterGroup> {
+        self.resident(wave).map(|(run, _)| run.schedule.plan.code.registers(pc)).unwrap_or_default()
+    }
+
+    pub fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
+        let module = self.module_at(range.start.0).ok_or(Error::NoInstruction(range.start))?;
+        Ok(module.disassemble(range))
+    }
+
+    pub(super) fn module_at(&self, address: u64) -> Option<&Module> {
+        self.programs.iter().find_map(|program| program.module_at(address))
+    }
+}

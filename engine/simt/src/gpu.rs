@@ -1,0 +1,113 @@
+//! The GPU as a program's driver sees it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lanescope_target::{DispatchId, Event};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::debug::Machine;
+use crate::launch::{Launch, LaunchError, Outcome, Plan};
+use crate::memory::{Buffer, GlobalMemory, MemoryError, SharedBytes};
+use crate::spirv::{Linked, LoadError, Program};
+use crate::spread;
+
+const DEFAULT_WIDTH: u8 = 16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// One of [`WIDTHS`](crate::WIDTHS), for kernels that require none.
+    pub width: Option<u8>,
+    /// Whether everything runs through the [`Machine`], in one fixed order.
+    pub debugged: bool,
+}
+
+/// A handle that any thread may use. The threads that launch kernels also run them.
+#[derive(Clone)]
+pub struct Gpu(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    memory: Arc<GlobalMemory>,
+    machine: Mutex<Machine>,
+    /// How many launches there have been, in all and of each kernel.
+    launches: Mutex<(u64, HashMap<String, u64>)>,
+    shut_down: AtomicBool,
+}
+
+impl Gpu {
+    pub fn new(options: Options) -> Self {
+        let memory = Arc::<GlobalMemory>::default();
+        let machine = Mutex::new(Machine::new(memory.clone()));
+        Self(Arc::new(Shared {
+            options,
+            memory,
+            machine,
+            launches: Mutex::default(),
+            shut_down: AtomicBool::new(false),
+        }))
+    }
+
+    /// Waits for at most one wave's turn. Nothing runs while the guard lives.
+    pub fn machine(&self) -> MutexGuard<'_, Machine> {
+        self.0.machine.lock()
+    }
+
+    /// Tells the debugger's user something.
+    pub fn notice(&self, text: String) {
+        self.machine().report(Event::Notice(text));
+    }
+
+    pub fn register(&self, buffer: Buffer) -> Result<(), MemoryError> {
+        self.0.memory.insert(buffer)
+    }
+
+    pub fn unregister(&self, address: u64) {
+        self.0.memory.remove(address);
+    }
+
+    /// `variables` holds [`Linked::variables_size`] bytes. Under a debugger, this waits for its acknowledgement.
+    pub fn load(&self, linked: Linked, variables: Option<SharedBytes>) -> Result<Arc<Program>, LoadError> {
+        let program =
+            Arc::new(Program::new(linked, variables.as_ref(), self.0.options.width.unwrap_or(DEFAULT_WIDTH))?);
+        for (index, buffer) in program.buffers.iter().enumerate() {
+            if let Err(error) = self.register(buffer.clone()) {
+                program.buffers[..index].iter().for_each(|buffer| self.unregister(buffer.bytes.address()));
+                return Err(error.into());
+            }
+        }
+        if self.0.options.debugged {
+            Machine::load(self.machine(), program.clone())?;
+        }
+        Ok(program)
+    }
+
+    /// Its dispatches are cancelled.
+    pub fn unload(&self, program: &Arc<Program>) {
+        if !program.unloaded.swap(true, Relaxed) {
+            self.machine().unload(program);
+            program.buffers.iter().for_each(|buffer| self.unregister(buffer.bytes.address()));
+        }
+    }
+
+    /// Returns when the dispatch has ended.
+    pub fn launch(&self, launch: Launch) -> Result<Outcome, LaunchError> {
+        let plan = Plan::new(launch, |kernel| {
+            let (all, by_kernel) = &mut *self.0.launches.lock();
+            let ordinal = by_kernel.entry(kernel.to_owned()).or_default();
+            (*all, *ordinal) = (*all + 1, *ordinal + 1);
+            (DispatchId(*all), *ordinal)
+        })?;
+        if self.0.options.debugged {
+            return Machine::launch(self.machine(), plan);
+        }
+        spread::run(plan, &self.0.memory, &self.0.shut_down)
+    }
+
+    /// Ends every load and launch that is waiting, and refuses later launches.
+    pub fn shut_down(&self) {
+        self.0.shut_down.store(true, Relaxed);
+        self.machine().shut_down();
+    }
+}

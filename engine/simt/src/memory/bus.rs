@@ -1,0 +1,318 @@
+//! A wave's accesses to memory. Each passes [`Bus::admit`], for all its lanes, before it has any effect.
+
+use lanescope_target::{Lane, LaneMask};
+
+use super::private::Piece;
+use super::{GlobalCache, Pointee, Variable, offset_within, variable_start, word_from, word_into};
+use crate::columns::{Col, each_lane};
+use crate::wave::{Fault, WaveState};
+
+/// One scalar of a value in memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub offset: u64,
+    /// 1 to 8.
+    pub size: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    writes: bool,
+    size: u64,
+    /// The address bits that must be clear.
+    misaligned: u64,
+}
+
+impl Access {
+    pub const fn read(size: u64) -> Self {
+        Self { writes: false, size, misaligned: 0 }
+    }
+
+    pub const fn write(size: u64) -> Self {
+        Self { writes: true, size, misaligned: 0 }
+    }
+
+    pub const fn aligned(self, alignment: u64) -> Self {
+        Self { misaligned: if alignment.is_power_of_two() { alignment - 1 } else { 0 }, ..self }
+    }
+}
+
+/// An allocation or a variable.
+#[derive(Clone, Copy)]
+pub struct Region {
+    start: u64,
+    size: u64,
+    writable: bool,
+    home: Home,
+}
+
+#[derive(Clone, Copy)]
+enum Home {
+    Global { index: usize },
+    Local { at: u32 },
+    Private { number: u32, at: u32 },
+}
+
+/// Where the lanes of an admitted access go.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// All to one address, at this offset.
+    Point(Region, u64),
+    Region(Region),
+    Scattered,
+}
+
+pub struct Bus<'a> {
+    pub global: &'a mut GlobalCache,
+    pub local: &'a mut [u8],
+    pub locals: &'a [Option<Variable>],
+    pub privates: &'a [Option<Variable>],
+}
+
+impl Bus<'_> {
+    /// Checks an access by `lanes`, at the addresses in the column `pointer`.
+    #[inline]
+    pub fn admit(&mut self, wave: &WaveState, lanes: LaneMask, pointer: Col, access: Access) -> Result<Reach, Fault> {
+        let first = wave.columns.first(lanes, pointer);
+        if let Some(region) = self.region(first)
+            && let Some(limit) = region.size.checked_sub(access.size)
+            && (region.writable || !access.writes)
+        {
+            let addresses = wave.columns.column(pointer);
+            let (mut outside, mut differing) = (0, 0);
+            each_lane(lanes, |lane| {
+                let offset = addresses[lane].wrapping_sub(region.start);
+                outside |= offset | limit.wrapping_sub(offset);
+                differing |= addresses[lane] ^ first;
+            });
+            // The sign of `outside` tells whether any offset is negative or above the limit.
+            if outside as i64 >= 0 && (first | differing) & access.misaligned == 0 {
+                return Ok(if differing == 0 {
+                    Reach::Point(region, first - region.start)
+                } else {
+                    Reach::Region(region)
+                });
+            }
+        }
+        self.admit_each(wave.columns.column(pointer), lanes, access)
+    }
+
+    #[inline(never)]
+    fn admit_each(&mut self, addresses: &[u64], lanes: LaneMask, access: Access) -> Result<Reach, Fault> {
+        let guilty: LaneMask = lanes.iter().filter(|lane| !self.allows(addresses[lane.index()], access)).collect();
+        match guilty.lowest() {
+            None => Ok(Reach::Scattered),
+            Some(lane) => Err(Fault::new(guilty, self.describe(addresses[lane.index()], access))),
+        }
+    }
+
+    fn allows(&mut self, address: u64, access: Access) -> bool {
+        self.region(address).is_some_and(|region| {
+            offset_within(region.start, region.size, address, access.size).is_some()
+                && (region.writable || !access.writes)
+                && address & access.misaligned == 0
+        })
+    }
+
+    #[inline(always)]
+    fn region(&mut self, address: u64) -> Option<Region> {
+        let variable = |size, home| Region { start: variable_start(address), size, writable: true, home };
+        match Pointee::of(address) {
+            Pointee::Private(number) => {
+                let &Variable { size, at, .. } = self.privates.get(number)?.as_ref()?;
+                Some(variable(size, Home::Private { number: number as u32, at }))
+            }
+            Pointee::Local(number) => {
+                let &Variable { size, at, .. } = self.locals.get(number)?.as_ref()?;
+                Some(variable(size, Home::Local { at }))
+            }
+            Pointee::Global | Pointee::Code => {
+                let index = self.global.index_of(address)?;
+                let buffer = self.global.buffer(index);
+                let (start, size) = (buffer.bytes.address(), buffer.bytes.size());
+                Some(Region { start, size, writable: !buffer.read_only, home: Home::Global { index } })
+            }
+        }
+    }
+
+    fn describe(&mut self, address: u64, access: Access) -> String {
+        let (verdict, place) = match self.region(address) {
+            None => self.global.memory.explain(address),
+            Some(region) => {
+                let (offset, size) = (address.wrapping_sub(region.start) as i64, region.size);
+                let place = format!("offset {offset} of the {size}-byte {}", self.name(region));
+                if offset_within(region.start, size, address, access.size).is_none() {
+                    ("out-of-bounds", place)
+                } else if address & access.misaligned != 0 {
+                    ("misaligned", format!("{place}; it must be aligned to {} bytes", access.misaligned + 1))
+                } else {
+                    ("forbidden", format!("{place}, which is read-only"))
+                }
+            }
+        };
+        let verb = if access.writes { "write" } else { "read" };
+        let unit = if access.size == 1 { "byte" } else { "bytes" };
+        format!("{verdict} {verb} of {} {unit} at {address:#x}: {place}", access.size)
+    }
+
+    fn name(&self, region: Region) -> String {
+        let (space, variable) = match Pointee::of(region.start) {
+            Pointee::Local(number) => ("local", &self.locals[number]),
+            Pointee::Private(number) => ("private", &self.privates[number]),
+            Pointee::Global | Pointee::Code => return format!("global allocation at {:#x}", region.start),
+        };
+        match variable.as_ref().filter(|variable| !variable.name.is_empty()) {
+            Some(variable) => format!("{space} variable `{}`", variable.name),
+            None => format!("{space} variable at {:#x}", region.start),
+        }
+    }
+
+    /// Reads one field of an admitted access into `out`.
+    #[inline]
+    pub fn load(&mut self, wave: &mut WaveState, lanes: LaneMask, pointer: Col, reach: Reach, field: Field, out: Col) {
+        let size = usize::from(field.size);
+        match reach {
+            Reach::Point(Region { home: Home::Private { at, .. }, .. }, offset) => {
+                Piece::new(at, offset + field.offset, field.size).load(&mut wave.columns, lanes, out);
+            }
+            Reach::Point(region, offset) => {
+                let value = self.read(wave, 0, region, offset + field.offset, field.size);
+                wave.columns.fill(lanes, out, value);
+            }
+            Reach::Region(Region { home: Home::Global { index }, start, .. }) => {
+                let (bytes, origin) = (&self.global.buffer(index).bytes, start.wrapping_sub(field.offset));
+                let load = |[address]: [u64; 1], size| bytes.load(address.wrapping_sub(origin), size);
+                match size {
+                    4 => wave.columns.map_each(lanes, out, [pointer], |address| load(address, 4)),
+                    _ => wave.columns.map_each(lanes, out, [pointer], |address| load(address, size)),
+                }
+            }
+            Reach::Region(Region { home: Home::Local { at }, start, .. }) => {
+                let bytes = &self.local[at as usize + field.offset as usize..];
+                let load = |[address]: [u64; 1]| word_from(&bytes[(address - start) as usize..][..size]);
+                wave.columns.map_each(lanes, out, [pointer], load);
+            }
+            _ => each_lane(lanes, |lane| {
+                if let Some((region, offset)) = self.locate(reach, wave.columns.get(pointer, lane)) {
+                    let value = self.read(wave, lane, region, offset + field.offset, field.size);
+                    wave.columns.set(out, lane, value);
+                }
+            }),
+        }
+    }
+
+    /// Writes `input` to one field of an admitted access. Where lanes collide, the highest wins.
+    #[inline]
+    pub fn store(
+        &mut self,
+        wave: &mut WaveState,
+        lanes: LaneMask,
+        pointer: Col,
+        reach: Reach,
+        field: Field,
+        input: Col,
+    ) {
+        match reach {
+            Reach::Point(Region { home: Home::Private { number, at }, .. }, offset) => {
+                Piece::new(at, offset + field.offset, field.size).store(&mut wave.columns, lanes, input);
+                wave.written[number as usize] |= lanes;
+            }
+            Reach::Region(Region { home: Home::Global { index }, start, .. }) => {
+                let bytes = &self.global.buffer(index).bytes;
+                let (addresses, values) = (wave.columns.column(pointer), wave.columns.column(input));
+                each_lane(lanes, |lane| {
+                    bytes.store(addresses[lane] - start + field.offset, field.size.into(), values[lane]);
+                });
+            }
+            _ => each_lane(lanes, |lane| {
+                if let Some((region, offset)) = self.locate(reach, wave.columns.get(pointer, lane)) {
+                    let value = wave.columns.get(input, lane);
+                    self.write(wave, lane, region, Field { offset: offset + field.offset, ..field }, value);
+                }
+            }),
+        }
+    }
+
+    /// One lane's part of an admitted atomic access. Returns the old value.
+    pub fn update(
+        &mut self,
+        wave: &mut WaveState,
+        lane: usize,
+        address: u64,
+        reach: Reach,
+        size: u8,
+        change: impl Fn(u64) -> u64,
+    ) -> u64 {
+        let Some((region, offset)) = self.locate(reach, address) else { return 0 };
+        if let Home::Global { index } = region.home {
+            return self.global.buffer(index).bytes.update(offset, size.into(), change);
+        }
+        let old = self.read(wave, lane, region, offset, size);
+        self.write(wave, lane, region, Field { offset, size }, change(old));
+        old
+    }
+
+    /// Checks a copy of `size` bytes between the addresses in two columns.
+    pub fn admit_copy(
+        &mut self,
+        wave: &WaveState,
+        lanes: LaneMask,
+        [to, from]: [Col; 2],
+        size: u64,
+    ) -> Result<[Reach; 2], Fault> {
+        let source = self.admit(wave, lanes, from, Access::read(size))?;
+        Ok([self.admit(wave, lanes, to, Access::write(size))?, source])
+    }
+
+    pub fn copy(&mut self, wave: &mut WaveState, lanes: LaneMask, pointers: [Col; 2], size: u64) -> Result<(), Fault> {
+        if size == 0 {
+            return Ok(());
+        }
+        let ([to, from], [target, source]) = (pointers, self.admit_copy(wave, lanes, pointers, size)?);
+        for offset in (0..size).step_by(8) {
+            let field = Field { offset, size: (size - offset).min(8) as u8 };
+            self.load(wave, lanes, from, source, field, Col::SCRATCH);
+            self.store(wave, lanes, to, target, field, Col::SCRATCH);
+        }
+        Ok(())
+    }
+
+    /// The bytes before the first zero, or the first `limit` of them.
+    pub fn string(&mut self, wave: &WaveState, lane: usize, address: u64, limit: usize) -> Option<Vec<u8>> {
+        let region = self.region(address)?;
+        let start = offset_within(region.start, region.size, address, 1)?;
+        let bytes = (start..region.size).map(|offset| self.read(wave, lane, region, offset, 1) as u8);
+        Some(bytes.take_while(|&byte| byte != 0).take(limit).collect())
+    }
+
+    /// `None` only if the allocation was freed since the access was admitted.
+    #[inline]
+    fn locate(&mut self, reach: Reach, address: u64) -> Option<(Region, u64)> {
+        let region = match reach {
+            Reach::Point(region, _) | Reach::Region(region) => region,
+            Reach::Scattered => self.region(address)?,
+        };
+        Some((region, address - region.start))
+    }
+
+    #[inline]
+    fn read(&self, wave: &WaveState, lane: usize, region: Region, offset: u64, size: u8) -> u64 {
+        match region.home {
+            Home::Global { index } => self.global.buffer(index).bytes.load(offset, size.into()),
+            Home::Local { at } => word_from(&self.local[at as usize + offset as usize..][..size.into()]),
+            Home::Private { at, .. } => Piece::new(at, offset, size).read(&wave.columns, lane),
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, wave: &mut WaveState, lane: usize, region: Region, Field { offset, size }: Field, value: u64) {
+        match region.home {
+            Home::Global { index } => self.global.buffer(index).bytes.store(offset, size.into(), value),
+            Home::Local { at } => word_into(&mut self.local[at as usize + offset as usize..][..size.into()], value),
+            Home::Private { number, at } => {
+                Piece::new(at, offset, size).write(&mut wave.columns, lane, value);
+                wave.written[number as usize] |= LaneMask::only(Lane(lane as u8));
+            }
+        }
+    }
+}

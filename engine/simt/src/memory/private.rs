@@ -1,0 +1,68 @@
+//! Private memory. Each eight bytes of a variable are one column, so an access at the same address in every lane is
+//! as cheap as arithmetic. Callers have checked the bounds.
+
+use lanescope_target::LaneMask;
+
+use crate::columns::{Col, Columns, each_lane, low_bits};
+
+/// Up to eight bytes of a variable.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    column: Col,
+    shift: u32,
+    bits: u32,
+}
+
+impl Piece {
+    /// `first` is the variable's first column.
+    #[inline]
+    pub fn new(first: u32, offset: u64, size: u8) -> Self {
+        Self { column: Col(first + (offset / 8) as u32), shift: offset as u32 % 8 * 8, bits: u32::from(size) * 8 }
+    }
+
+    #[inline]
+    fn straddles(self) -> bool {
+        self.shift + self.bits > 64
+    }
+
+    #[inline]
+    pub fn read(self, columns: &Columns, lane: usize) -> u64 {
+        let mut value = columns.get(self.column, lane) >> self.shift;
+        if self.straddles() {
+            value |= columns.get(self.column.plus(1), lane) << (64 - self.shift);
+        }
+        value & low_bits(self.bits)
+    }
+
+    #[inline]
+    pub fn write(self, columns: &mut Columns, lane: usize, value: u64) {
+        let (mask, value) = (low_bits(self.bits), value & low_bits(self.bits));
+        columns.set(self.column, lane, columns.get(self.column, lane) & !(mask << self.shift) | value << self.shift);
+        if self.straddles() {
+            let (next, shift) = (self.column.plus(1), 64 - self.shift);
+            columns.set(next, lane, columns.get(next, lane) & !(mask >> shift) | value >> shift);
+        }
+    }
+
+    #[inline(always)]
+    pub fn load(self, columns: &mut Columns, lanes: LaneMask, out: Col) {
+        let (mask, shift) = (low_bits(self.bits), self.shift);
+        if self.straddles() {
+            each_lane(lanes, |lane| columns.set(out, lane, self.read(columns, lane)));
+        } else {
+            columns.map(lanes, out, [self.column], |[word]| word >> shift & mask);
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(self, columns: &mut Columns, lanes: LaneMask, input: Col) {
+        let (mask, shift) = (low_bits(self.bits) << self.shift, self.shift);
+        if self.straddles() {
+            each_lane(lanes, |lane| self.write(columns, lane, columns.get(input, lane)));
+        } else if self.bits == 64 {
+            columns.copy(lanes, self.column, input);
+        } else {
+            columns.map(lanes, self.column, [self.column, input], |[word, value]| word & !mask | value << shift & mask);
+        }
+    }
+}

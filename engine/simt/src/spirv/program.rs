@@ -1,0 +1,273 @@
+//! Linking modules, placing their variables, and the program that results.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use lanescope_spirv::Op;
+use lanescope_target::{Image, ImageData, ModuleId, SourceText};
+use spirv::{Decoration, StorageClass};
+
+use super::code::{Code, KernelInfo};
+use super::constants::Evaluator;
+use super::module::Module;
+use super::{builtins, decode};
+use crate::memory::{self, Buffer, MemoryError, SharedBytes, Variable};
+
+const MAX_VARIABLES_SIZE: u64 = 1 << 32;
+
+/// Left free after each variable, so that a small overrun lands in no other. It is also their least alignment.
+const GAP: u64 = 128;
+
+/// The most instructions that a program's kernels can reach, counted once for each kernel.
+const MAX_INSTRUCTIONS: usize = 1 << 24;
+
+static MODULES_PARSED: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Clone, Debug, Default)]
+pub struct ProgramSource {
+    /// Shown as the name of its modules.
+    pub name: String,
+    /// SPIR-V binaries, which are linked by linkage name.
+    pub modules: Vec<Vec<u8>>,
+    /// Little-endian values by their `SpecId`.
+    pub specializations: Vec<(u32, Vec<u8>)>,
+    pub sources: Vec<SourceText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Binary(#[from] lanescope_spirv::Error),
+    #[error("the SPIR-V module does not use 64-bit pointers; compile it for spir64")]
+    AddressingModel,
+    #[error("the SPIR-V module is damaged: {0}")]
+    Damaged(String),
+    #[error("the program is too large for the built-in GPU: {0}")]
+    TooLarge(String),
+    #[error(
+        "the variable `{0}` has an initial value that the built-in GPU cannot compute, or that needs an undefined symbol"
+    )]
+    Initializer(String),
+    #[error("the kernel `{0}` requires sub-groups of {1}, and the built-in GPU has 8, 16, 32 and 64")]
+    Width(String, u32),
+    #[error("the program's variables were given too little memory")]
+    VariableMemory,
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
+    #[error("the built-in GPU has shut down")]
+    ShutDown,
+}
+
+/// An id in one of a program's modules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symbol {
+    pub module: usize,
+    pub id: u32,
+}
+
+/// A variable in global memory.
+struct Global {
+    symbol: Symbol,
+    offset: u64,
+    size: u64,
+    read_only: bool,
+}
+
+/// Modules that are parsed and linked, and wait for memory for their variables.
+pub struct Linked {
+    pub(super) modules: Vec<Module>,
+    /// The variables in local memory by their numbers, not yet given offsets.
+    pub(super) locals: memory::Variables,
+    exports: HashMap<String, Symbol>,
+    globals: Vec<Global>,
+    variables_size: u64,
+    name: String,
+    sources: Vec<SourceText>,
+}
+
+impl Linked {
+    pub fn new(source: ProgramSource) -> Result<Self, LoadError> {
+        let specializations = Arc::new(source.specializations.into_iter().collect::<HashMap<_, _>>());
+        let parse = |bytes: Vec<u8>| {
+            let number = MODULES_PARSED.fetch_add(1, Ordering::Relaxed) + 1;
+            if number >= memory::MAX_NUMBERS as u64 || u32::try_from(bytes.len()).is_err() {
+                return Err(LoadError::TooLarge("it has no code addresses left".into()));
+            }
+            Module::parse(bytes, memory::module_base(number), specializations.clone())
+        };
+        let mut linked = Self {
+            modules: source.modules.into_iter().map(parse).collect::<Result<_, _>>()?,
+            locals: vec![None; memory::LOCAL_SEGMENT + 1],
+            exports: HashMap::new(),
+            globals: Vec::new(),
+            variables_size: 0,
+            name: source.name,
+            sources: source.sources,
+        };
+        for (index, module) in linked.modules.iter().enumerate() {
+            for &id in module.functions.keys().chain(&module.variables) {
+                if let Some((name, false)) = module.linkage(id) {
+                    linked.exports.entry(name).or_insert(Symbol { module: index, id });
+                }
+            }
+        }
+        for symbol in linked.variables() {
+            if linked.resolve(symbol) == Some(symbol) || linked.builtin(symbol).is_some() {
+                linked.reserve(symbol).ok_or_else(|| {
+                    let name = linked.modules[symbol.module].name(symbol.id);
+                    LoadError::TooLarge(format!("there is no room for the variable `{name}`, or its type is unknown"))
+                })?;
+            }
+        }
+        Ok(linked)
+    }
+
+    /// How much global memory the program's variables need.
+    pub fn variables_size(&self) -> u64 {
+        self.variables_size
+    }
+
+    fn variables(&self) -> Vec<Symbol> {
+        let modules = self.modules.iter().enumerate();
+        modules
+            .flat_map(|(index, module)| module.variables.iter().map(move |&id| Symbol { module: index, id }))
+            .collect()
+    }
+
+    /// The definition of a function or variable. An import has none unless some module exports its name.
+    pub(super) fn resolve(&self, symbol: Symbol) -> Option<Symbol> {
+        match self.modules[symbol.module].linkage(symbol.id) {
+            Some((name, imported)) => self
+                .exports
+                .get(&name)
+                .copied()
+                .filter(|export| imported || export.module != symbol.module)
+                .or((!imported).then_some(symbol)),
+            None => Some(symbol),
+        }
+    }
+
+    fn builtin(&self, Symbol { module, id }: Symbol) -> Option<usize> {
+        let module = &self.modules[module];
+        match module.decoration(id, Decoration::BuiltIn) {
+            Some(literals) => builtins::by_decoration(*literals.first()?),
+            None => module.linkage(id).filter(|(_, imported)| *imported).and_then(|(name, _)| builtins::by_name(&name)),
+        }
+    }
+
+    fn reserve(&mut self, symbol: Symbol) -> Option<()> {
+        let builtin = self.builtin(symbol);
+        let module = &mut self.modules[symbol.module];
+        let (declaration, pointer) = module.global(symbol.id)?;
+        let class = StorageClass::from_u32(*declaration.operands.get(2)?)?;
+        let size = module.pointee(pointer)?.size;
+        if let Some(number) = builtin {
+            module.addresses.insert(symbol.id, memory::private_address(number));
+        } else if class == StorageClass::Workgroup {
+            (self.locals.len() < memory::MAX_NUMBERS / 2).then_some(())?;
+            module.addresses.insert(symbol.id, memory::local_address(self.locals.len()));
+            self.locals.push(Some(Variable { name: module.name(symbol.id), size, at: 0 }));
+        } else if class != StorageClass::Input {
+            let alignment = module.decoration(symbol.id, Decoration::Alignment).and_then(<[u32]>::first);
+            let offset = self.variables_size.next_multiple_of(GAP.max(alignment.copied().unwrap_or(0).into()));
+            self.variables_size = Some(offset + size + GAP).filter(|&size| size <= MAX_VARIABLES_SIZE)?;
+            self.globals.push(Global { symbol, offset, size, read_only: class == StorageClass::UniformConstant });
+        }
+        Some(())
+    }
+
+    /// Gives every variable its address and initial value. Returns those in global memory.
+    fn place(&mut self, memory: Option<&SharedBytes>) -> Result<Vec<Buffer>, LoadError> {
+        let mut buffers = Vec::new();
+        for global in &self.globals {
+            let bytes = memory.and_then(|all| all.part(global.offset, global.size)).ok_or(LoadError::VariableMemory)?;
+            self.modules[global.symbol.module].addresses.insert(global.symbol.id, bytes.address());
+            buffers.push(Buffer { bytes, read_only: global.read_only, stack: Vec::new() });
+        }
+        for symbol in self.variables() {
+            let definition = self.resolve(symbol);
+            if let Some(&address) = definition.and_then(|found| self.modules[found.module].addresses.get(&found.id)) {
+                self.modules[symbol.module].addresses.insert(symbol.id, address);
+            }
+        }
+        for (global, buffer) in self.globals.iter().zip(&buffers) {
+            let module = &self.modules[global.symbol.module];
+            let initializer =
+                module.global(global.symbol.id).and_then(|(variable, _)| variable.operands.get(3).copied());
+            let is_null = |id| module.global(id).is_some_and(|(value, _)| value.op() == Some(Op::ConstantNull));
+            if let Some(initializer) = initializer.filter(|&id| !is_null(id)) {
+                let mut bytes = vec![0; global.size as usize];
+                let written = Evaluator::new(module).write(initializer, &mut bytes);
+                written.ok_or_else(|| LoadError::Initializer(module.name(global.symbol.id)))?;
+                buffer.bytes.write(0, &bytes);
+            } else {
+                buffer.bytes.clear();
+            }
+        }
+        Ok(buffers)
+    }
+}
+
+/// Loaded code, with its variables in place.
+pub struct Program {
+    linked: Linked,
+    kernels: Vec<KernelInfo>,
+    code: Vec<Arc<Code>>,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) unloaded: AtomicBool,
+}
+
+impl Program {
+    pub(crate) fn new(mut linked: Linked, memory: Option<&SharedBytes>, width: u8) -> Result<Self, LoadError> {
+        let buffers = linked.place(memory)?;
+        let (mut kernels, mut code, mut instructions) = (Vec::new(), Vec::new(), 0);
+        for (index, module) in linked.modules.iter().enumerate() {
+            for entry in &module.entries {
+                let decoded = decode::kernel(&linked, Symbol { module: index, id: entry.function })?;
+                instructions += decoded.len();
+                if instructions > MAX_INSTRUCTIONS {
+                    return Err(LoadError::TooLarge(format!("its kernels reach over {MAX_INSTRUCTIONS} instructions")));
+                }
+                kernels.push(KernelInfo::new(module, entry, &decoded, width)?);
+                code.push(Arc::new(decoded));
+            }
+        }
+        Ok(Self { linked, kernels, code, buffers, unloaded: AtomicBool::new(false) })
+    }
+
+    pub fn kernels(&self) -> &[KernelInfo] {
+        &self.kernels
+    }
+
+    /// The address and size of a variable in global memory.
+    pub fn variable(&self, linkage_name: &str) -> Option<(u64, u64)> {
+        let Linked { globals, modules, exports, .. } = &self.linked;
+        let exported = exports.get(linkage_name);
+        let index = globals.iter().position(|&Global { symbol, .. }| match exported {
+            Some(&export) => export == symbol,
+            None => modules[symbol.module].name(symbol.id) == linkage_name,
+        })?;
+        Some((self.buffers[index].bytes.address(), globals[index].size))
+    }
+
+    pub(crate) fn kernel(&self, index: usize) -> Option<(&KernelInfo, &Arc<Code>)> {
+        self.kernels.get(index).zip(self.code.get(index))
+    }
+
+    /// The module that a code address or register belongs to.
+    pub(crate) fn module_at(&self, address: u64) -> Option<&Module> {
+        self.linked.modules.iter().find(|module| module.relative(address).is_some())
+    }
+
+    pub(crate) fn images(&self) -> Vec<Image> {
+        let image = |module: &Module| Image {
+            id: ModuleId(module.base >> 32 & (memory::MAX_NUMBERS as u64 - 1)),
+            name: self.linked.name.clone(),
+            base: module.base,
+            data: ImageData::Spirv(module.bytes.clone()),
+            sources: self.linked.sources.clone(),
+        };
+        self.linked.modules.iter().map(image).collect()
+    }
+}
