@@ -1,0 +1,74 @@
+//! Passing a trap without taking it out.
+//!
+//! The instruction under the trap is copied to the slack behind its module's code, with a jump back. A thread that is
+//! sent there needs no second stop, and the other threads need not stop at all. Whenever a thread stops in a copy it is
+//! moved to the matching real address, so neither the user nor a signal handler ever sees one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use crate::memory::Memory;
+use crate::x86::Decoder;
+
+#[derive(Default)]
+pub struct Bypasses {
+    /// The copy for each trap, or `None` if it cannot have one.
+    by_trap: HashMap<u64, Option<u64>>,
+    copies: BTreeMap<u64, Copy>,
+}
+
+struct Copy {
+    trap: u64,
+    next: u64,
+    jump_back: u64,
+    end: u64,
+}
+
+/// Where a thread that stopped in a copy really is.
+pub enum Place {
+    /// The instruction at this trap has not run.
+    Before(u64),
+    After(u64),
+}
+
+impl Bypasses {
+    /// `None` if [`Bypasses::build`] has not been tried.
+    pub fn find(&self, trap: u64) -> Option<Option<u64>> {
+        self.by_trap.get(&trap).copied()
+    }
+
+    pub fn build(
+        &mut self,
+        memory: &Memory,
+        decoder: &Decoder,
+        trap: u64,
+        code: &[u8],
+        slack: Range<u64>,
+    ) -> Option<u64> {
+        let start = self.copies.range(slack.clone()).next_back().map_or(slack.start, |(_, copy)| copy.end);
+        let built = decoder.relocate(code, trap, start).and_then(|moved| {
+            let end = start + moved.code.len() as u64;
+            (end <= slack.end && memory.write(start, &moved.code).is_ok()).then(|| {
+                self.copies.insert(start, Copy { trap, next: moved.next, jump_back: start + moved.jump_back, end });
+                start
+            })
+        });
+        self.by_trap.insert(trap, built);
+        built
+    }
+
+    pub fn place(&self, pc: u64) -> Option<Place> {
+        let (start, copy) = self.copies.range(..=pc).next_back()?;
+        if pc == *start {
+            Some(Place::Before(copy.trap))
+        } else {
+            (pc == copy.jump_back).then_some(Place::After(copy.next))
+        }
+    }
+
+    /// For code that is no longer mapped.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        self.by_trap.retain(|trap, _| !range.contains(trap));
+        self.copies.retain(|_, copy| !range.contains(&copy.trap));
+    }
+}

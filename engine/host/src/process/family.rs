@@ -1,0 +1,108 @@
+//! New threads, children and programs. Only the first process is debugged; its children run free.
+
+use std::path::Path;
+
+use lanescope_target::Event;
+use nix::unistd::Pid;
+
+use super::Process;
+use super::thread::{Report, wave_id};
+use crate::bypass::Bypasses;
+use crate::memory::Memory;
+use crate::os::ptrace::{self, Motion, Status};
+use crate::traps::Traps;
+
+impl Process {
+    pub(super) fn on_event(&mut self, parent: Pid, event: i32) -> Option<Report> {
+        match event {
+            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {}
+            libc::PTRACE_EVENT_VFORK_DONE if self.vforking == Some(parent) => {
+                self.end_vfork();
+                return None;
+            }
+            _ => return None,
+        }
+        let child = ptrace::event_thread(parent).ok()?;
+        let has_stopped = self.unclaimed.remove(&child);
+        if Path::new(&format!("/proc/{}/task/{child}", self.pid)).exists() {
+            self.add_thread(child);
+            self.events.push_back(Event::ThreadStarted(wave_id(child)));
+            if has_stopped {
+                self.on_stop(child, Status::Event(libc::PTRACE_EVENT_STOP));
+            }
+            return None;
+        }
+        if !has_stopped && matches!(ptrace::wait_for(child), None | Some(Status::Exited(_) | Status::Killed(_))) {
+            return None;
+        }
+        if event == libc::PTRACE_EVENT_VFORK {
+            return Some(Report::Vfork(child));
+        }
+        if let Some(copy) = Memory::open(child).ok().filter(|_| !self.shares_memory_with_child(parent)) {
+            self.traps.clean_copy(&copy);
+        }
+        ptrace::detach(child, 0);
+        None
+    }
+
+    /// Cleaning such a child would clean the program too.
+    fn shares_memory_with_child(&self, parent: Pid) -> bool {
+        let Some(registers) = self.threads.get(&parent).and_then(|thread| thread.registers) else { return false };
+        let mut flags = [0; 8];
+        match registers.orig_rax as i64 {
+            libc::SYS_clone => flags = registers.rdi.to_le_bytes(),
+            libc::SYS_clone3 => drop(self.memory.read(registers.rdi, &mut flags)),
+            _ => {}
+        }
+        u64::from_le_bytes(flags) & libc::CLONE_VM as u64 != 0
+    }
+
+    /// The child runs in the program's own memory until it execs or exits. So the traps come out for that time, and
+    /// the other threads wait so as not to miss one.
+    pub(super) fn begin_vfork(&mut self, parent: Pid, child: Pid) {
+        self.stop_all();
+        if let Some(thread) = self.threads.get_mut(&parent) {
+            self.traps.lift(&self.memory, 0..u64::MAX);
+            self.vforking = Some(parent);
+            thread.resume(Motion::Run);
+        }
+        ptrace::detach(child, 0);
+    }
+
+    pub(super) fn end_vfork(&mut self) {
+        self.vforking = None;
+        self.traps.lift(&self.memory, 0..0);
+    }
+
+    /// Whichever thread ran exec is now the only one, and has the leader's id.
+    pub(super) fn on_exec(&mut self) {
+        let pid = self.pid;
+        for tid in self.threads.keys().copied().filter(|tid| *tid != pid).collect::<Vec<_>>() {
+            self.remove_thread(tid);
+        }
+        if !self.threads.contains_key(&pid) {
+            self.events.push_back(Event::ThreadStarted(wave_id(pid)));
+        }
+        self.add_thread(pid);
+        self.ready.clear();
+        self.lead = None;
+        self.traps = Traps::default();
+        self.bypasses = Bypasses::default();
+        self.events.extend(self.modules.unload_all());
+        match Memory::open(pid) {
+            Ok(memory) => {
+                self.memory = memory;
+                self.load_program();
+            }
+            Err(error) => self.events.push_back(Event::Notice(format!(
+                "the program started another whose memory cannot be opened ({error}), so breakpoints will not work in \
+                 it; make its file readable"
+            ))),
+        }
+        // Finish the system call, or the first step would end without having moved.
+        ptrace::resume(pid, Motion::ToSyscall, 0);
+        if let Some(status) = ptrace::wait_for(pid) {
+            self.absorb(pid, status);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The `int3` bytes in a process, and who wants each.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_target::{Error, Judge, Pc, Result, Unavailable};
+
+use crate::memory::Memory;
+
+pub const INT3: u8 = 0xcc;
+
+#[derive(Clone, Default)]
+pub struct Owners {
+    pub judge: Option<Arc<dyn Judge>>,
+    /// The loader calls this address around each change to its libraries.
+    pub loader: bool,
+    /// The lead thread is headed here.
+    pub stride: bool,
+}
+
+impl Owners {
+    fn any(&self) -> bool {
+        self.judge.is_some() || self.loader || self.stride
+    }
+}
+
+struct Trap {
+    owners: Owners,
+    original: u8,
+    planted: bool,
+}
+
+/// A trap that has lost its owners is remembered until the next halt, because a child that was forked a moment ago
+/// may still hold it.
+#[derive(Default)]
+pub struct Traps {
+    table: BTreeMap<u64, Trap>,
+    /// Addresses that are kept free of traps for the moment.
+    lifted: Range<u64>,
+}
+
+impl Trap {
+    fn update(&mut self, memory: &Memory, address: u64, lifted: &Range<u64>) -> Result<()> {
+        let wanted = self.owners.any() && !lifted.contains(&address);
+        if wanted && !self.planted {
+            let refused = Error::NoInstruction(Pc(address));
+            self.original = memory.byte(address).ok_or_else(|| refused.clone())?;
+            memory.write(address, &[INT3]).map_err(|_| refused)?;
+        } else if self.planted && !wanted {
+            self.restore(memory, address);
+        }
+        self.planted = wanted;
+        Ok(())
+    }
+
+    /// The code may have been unmapped or replaced since, and then there is nothing to undo.
+    fn restore(&self, memory: &Memory, address: u64) {
+        if memory.byte(address) == Some(INT3) {
+            let _ = memory.write(address, &[self.original]);
+        }
+    }
+}
+
+impl Traps {
+    pub fn owners(&self, address: u64) -> Option<&Owners> {
+        self.table.get(&address).map(|trap| &trap.owners).filter(|owners| owners.any())
+    }
+
+    pub fn is_planted(&self, address: u64) -> bool {
+        self.table.get(&address).is_some_and(|trap| trap.planted)
+    }
+
+    /// Changes who wants the trap at `address`, and plants or removes it to match.
+    pub fn edit(&mut self, memory: &Memory, address: u64, change: impl FnOnce(&mut Owners)) -> Result<()> {
+        let fresh = || Trap { owners: Owners::default(), original: INT3, planted: false };
+        let trap = self.table.entry(address).or_insert_with(fresh);
+        change(&mut trap.owners);
+        trap.update(memory, address, &self.lifted).inspect_err(|_| trap.owners = Owners::default())
+    }
+
+    /// Takes out the traps in `range`, and puts back those of the last call. No thread that must not miss a trap may
+    /// run meanwhile.
+    pub fn lift(&mut self, memory: &Memory, range: Range<u64>) {
+        let before = std::mem::replace(&mut self.lifted, range.clone());
+        for changed in [before, range] {
+            for (address, trap) in self.table.range_mut(changed) {
+                if let Err(error) = trap.update(memory, *address, &self.lifted) {
+                    tracing::debug!("a trap was not put back: {error}");
+                }
+            }
+        }
+    }
+
+    /// For a halt: removes the stride's traps and forgets those without an owner.
+    pub fn tidy(&mut self, memory: &Memory) {
+        self.table.retain(|address, trap| {
+            trap.owners.stride = false;
+            if trap.planted && !trap.owners.any() {
+                trap.restore(memory, *address);
+            }
+            trap.owners.any()
+        });
+    }
+
+    /// For code that is no longer mapped.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        self.table.retain(|address, _| !range.contains(address));
+    }
+
+    /// Takes the traps out of a forked copy of the process.
+    pub fn clean_copy(&self, copy: &Memory) {
+        for (address, trap) in &self.table {
+            trap.restore(copy, *address);
+        }
+    }
+
+    /// Puts the program's own bytes into `bytes`, which were read at `address`.
+    pub fn hide(&self, address: u64, bytes: &mut [u8]) {
+        for (at, trap) in self.table.range(span(address, bytes)).filter(|(_, trap)| trap.planted) {
+            bytes[(at - address) as usize] = trap.original;
+        }
+    }
+
+    /// Writes beneath the traps.
+    pub fn write(&mut self, memory: &Memory, address: u64, bytes: &[u8]) -> Result<(), Unavailable> {
+        let mut patched = bytes.to_vec();
+        for (at, trap) in self.table.range_mut(span(address, bytes)).filter(|(_, trap)| trap.planted) {
+            trap.original = std::mem::replace(&mut patched[(at - address) as usize], INT3);
+        }
+        memory.write(address, &patched)
+    }
+}
+
+fn span(address: u64, bytes: &[u8]) -> Range<u64> {
+    address..address.saturating_add(bytes.len() as u64)
+}

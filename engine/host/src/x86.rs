@@ -1,0 +1,127 @@
+//! Reading and moving x86-64 instructions.
+
+use capstone::arch::x86::{ArchMode, ArchSyntax, X86OperandType, X86Reg};
+use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax, DetailsArchInsn};
+use capstone::{Capstone, InsnGroupType};
+use lanescope_target::{Instruction, Pc};
+
+pub const MAX_INSTRUCTION: usize = 15;
+const JUMP: u8 = 0xe9;
+
+/// Whether `code` starts with `syscall` or `int 0x80`.
+pub fn is_system_call(code: &[u8]) -> bool {
+    matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
+}
+
+pub struct Decoder(Capstone);
+
+/// One instruction, rewritten to run elsewhere and then jump to the one after its old place.
+pub struct Moved {
+    pub code: Vec<u8>,
+    /// Where in `code` the jump back starts.
+    pub jump_back: u64,
+    /// The address that it jumps to.
+    pub next: u64,
+}
+
+impl Decoder {
+    pub fn new() -> capstone::CsResult<Self> {
+        Capstone::new().x86().mode(ArchMode::Mode64).syntax(ArchSyntax::Intel).detail(true).build().map(Self)
+    }
+
+    /// A byte that starts no known instruction is listed alone. `code` is not empty.
+    pub fn decode(&self, code: &[u8], address: u64) -> Instruction {
+        let decoded = self.0.disasm_count(code, address, 1).ok();
+        let (bytes, text) = match decoded.as_ref().and_then(|all| all.first()) {
+            Some(one) => {
+                (one.bytes(), [one.mnemonic().unwrap_or_default(), one.op_str().unwrap_or_default()].join(" "))
+            }
+            None => (&code[..1], "(bad)".to_owned()),
+        };
+        Instruction { pc: Pc(address), bytes: bytes.to_vec(), text: text.trim_end().to_owned() }
+    }
+
+    /// `None` for an instruction that would show where it ran, as calls and system calls do, or that cannot reach
+    /// its operand from `to`.
+    pub fn relocate(&self, code: &[u8], from: u64, to: u64) -> Option<Moved> {
+        let decoded = self.0.disasm_count(code, from, 1).ok()?;
+        let instruction = decoded.first()?;
+        let detail = self.0.insn_detail(instruction).ok()?;
+        let is_in = |group| detail.groups().iter().any(|id| u32::from(id.0) == group);
+        if is_in(InsnGroupType::CS_GRP_CALL) || is_in(InsnGroupType::CS_GRP_INT) || is_system_call(code) {
+            return None;
+        }
+        let next = from + instruction.len() as u64;
+        let (mut code, displacement_at) = match *instruction.bytes() {
+            [0xeb, short] => ([&[JUMP], &widen(short)[..]].concat(), Some(1)),
+            [opcode @ 0x70..=0x7f, short] => ([&[0x0f, opcode + 0x10], &widen(short)[..]].concat(), Some(2)),
+            ref near @ ([JUMP, _, _, _, _] | [0x0f, 0x80..=0x8f, _, _, _, _]) => (near.to_vec(), Some(near.len() - 4)),
+            _ if is_in(InsnGroupType::CS_GRP_BRANCH_RELATIVE) => return None,
+            ref bytes => {
+                let architecture = detail.arch_detail();
+                let mut position = None;
+                for operand in architecture.x86()?.operands() {
+                    let X86OperandType::Mem(memory) = operand.op_type else { continue };
+                    match u32::from(memory.base().0) {
+                        X86Reg::X86_REG_RIP => position = Some(find_displacement(bytes, memory.disp() as i32)?),
+                        X86Reg::X86_REG_EIP => return None,
+                        _ => {}
+                    }
+                }
+                (bytes.to_vec(), position)
+            }
+        };
+        let jump_back = code.len() as u64;
+        if let Some(position) = displacement_at {
+            let field = code.get_mut(position..)?.first_chunk_mut()?;
+            *field = relative(next.wrapping_add_signed(i32::from_le_bytes(*field).into()), to + jump_back)?;
+        }
+        code.push(JUMP);
+        code.extend(relative(next, to + jump_back + 5)?);
+        Some(Moved { code, jump_back, next })
+    }
+}
+
+fn widen(short: u8) -> [u8; 4] {
+    i32::from(short as i8).to_le_bytes()
+}
+
+fn relative(target: u64, from: u64) -> Option<[u8; 4]> {
+    i32::try_from(target.wrapping_sub(from) as i64).ok().map(i32::to_le_bytes)
+}
+
+/// The displacement follows a ModRM byte that says "relative to rip". `None` if two places look like it.
+fn find_displacement(bytes: &[u8], displacement: i32) -> Option<usize> {
+    let fits = |window: &[u8]| window[0] & 0xc7 == 0x05 && window[1..] == displacement.to_le_bytes();
+    let first = bytes.windows(5).position(fits)?;
+    (bytes.windows(5).rposition(fits) == Some(first)).then_some(first + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moved(code: &[u8]) -> Option<[String; 2]> {
+        let decoder = Decoder::new().unwrap();
+        let Moved { code, jump_back, .. } = decoder.relocate(code, 0x1000, 0x2000)?;
+        Some([0, jump_back].map(|offset| decoder.decode(&code[offset as usize..], 0x2000 + offset).text))
+    }
+
+    #[test]
+    fn a_moved_instruction_keeps_its_targets() {
+        assert_eq!(moved(&[0x55]).unwrap(), ["push rbp", "jmp 0x1001"]);
+        assert_eq!(moved(&[0x74, 0xf0]).unwrap(), ["je 0xff2", "jmp 0x1002"]);
+        assert_eq!(moved(&[0xeb, 0x10]).unwrap()[0], "jmp 0x1012");
+        let store = [0xc7, 0x05, 0x00, 0x30, 0, 0, 7, 0, 0, 0];
+        assert_eq!(moved(&store).unwrap(), ["mov dword ptr [rip + 0x2000], 7", "jmp 0x100a"]);
+    }
+
+    #[test]
+    fn what_depends_on_its_address_stays() {
+        let (call, indirect_call, system_call) = (&[0xe8, 0, 0, 0, 0][..], &[0xff, 0xd0][..], &[0x0f, 0x05][..]);
+        let (trap, short_loop, transaction) = (&[0xcc][..], &[0xe2, 0xfe][..], &[0xc7, 0xf8, 0, 0, 0, 0][..]);
+        for code in [call, indirect_call, system_call, trap, short_loop, transaction] {
+            assert_eq!(moved(code), None, "{code:x?}");
+        }
+    }
+}
