@@ -3,7 +3,7 @@
 use super::ffi::In;
 use super::{
     absent::*, buffer::*, build::*, context::*, device::*, event::*, handle::*, kernel::*, kernel_info::*, launch::*,
-    map::*, platform::*, program::*, queue::*, rect::*, svm::*, transfer::*, usm::*,
+    map::*, platform::*, program::*, queue::*, rect::*, svm::*, transfer::*, usm::*, variable::*,
 };
 
 #[repr(transparent)]
@@ -66,7 +66,8 @@ pub extern "C" fn clGetExtensionFunctionAddress(name: In<u8>) -> *const () {
         clIcdGetPlatformIDsKHR clGetPlatformInfo clGetKernelSuggestedLocalWorkSizeKHR
         clGetDeviceGlobalVariablePointerINTEL clHostMemAllocINTEL clDeviceMemAllocINTEL clSharedMemAllocINTEL
         clMemFreeINTEL clMemBlockingFreeINTEL clGetMemAllocInfoINTEL clEnqueueMemcpyINTEL clEnqueueMemFillINTEL
-        clEnqueueMemsetINTEL clEnqueueMigrateMemINTEL clEnqueueMemAdviseINTEL;
+        clEnqueueMemsetINTEL clEnqueueMigrateMemINTEL clEnqueueMemAdviseINTEL
+        clEnqueueReadGlobalVariableINTEL clEnqueueWriteGlobalVariableINTEL;
         clCreateCommandQueueWithPropertiesKHR = clCreateCommandQueueWithProperties
         clCreateProgramWithILKHR = clCreateProgramWithIL
         clGetKernelSubGroupInfoKHR = clGetKernelSubGroupInfo

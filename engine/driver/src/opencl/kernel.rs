@@ -76,7 +76,7 @@ impl Kernel {
 
     fn read_argument(&self, kind: ParameterKind, size: u64, value: In<u8>) -> Result<Setting, Refusal> {
         let sized = |wanted| {
-            let wrong = || CL_INVALID_ARG_SIZE.because(format!("it takes {wanted} bytes, and {size} were given"));
+            let wrong = || CL_INVALID_ARG_SIZE.because(format!("its size is {wanted}, not {size}"));
             if size == wanted { Ok(()) } else { Err(wrong()) }
         };
         match kind {

@@ -28,5 +28,6 @@ mod schedule;
 mod svm;
 mod transfer;
 mod usm;
+mod variable;
 
 pub use handle::Registry;

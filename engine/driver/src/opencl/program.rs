@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_link::{Binary, BinaryKind, Constant, FindVariable, ListConstants};
+use lanescope_link::{Binary, BinaryKind, Constant, ListConstants};
 
 use super::build::Executable;
 use super::constants::*;
@@ -235,26 +235,5 @@ pub extern "C" fn clGetProgramBuildInfo(
             }
             _ => return Err(CL_INVALID_VALUE),
         })
-    })
-}
-
-/// How Intel's OpenMP and SYCL runtimes find a program-scope variable.
-#[expect(non_snake_case, reason = "it has the extension's name")]
-pub extern "C" fn clGetDeviceGlobalVariablePointerINTEL(
-    device: Handle<Device>,
-    program: Handle<Program>,
-    name: In<u8>,
-    size: Out<u64>,
-    address: Out<u64>,
-) -> i32 {
-    status(|| {
-        device.check()?;
-        let executable = program.get()?.executable()?;
-        let name = name.text().filter(|_| !address.is_null()).ok_or(CL_INVALID_VALUE)?;
-        let found = call(FindVariable { program: executable.id, name }).map_err(|_| CL_OUT_OF_RESOURCES)?;
-        let span = found.ok_or(CL_INVALID_ARG_VALUE)?;
-        size.set(span.size);
-        address.set(span.address);
-        Ok(())
     })
 }
