@@ -35,7 +35,7 @@ def rows(file, options, operands, result_type, width):
         given.write_bytes(operands)
         np.zeros((len(source_lines(file)), ITEMS), result_type).tofile(results)
         source = COVERAGE / f"{file}.cl"
-        options = f'--options=-cl-std=CL2.0 -I "{COVERAGE}" {options}'
+        options = f'--options=-cl-std=CL2.0 -I "{COVERAGE}" {options}' + ("" if width else " -DPEER")
         program = kernel(source, "cover")
         program = program.with_args(source, "cover", ITEMS, ITEMS, options, f"file:{given}", f"file:{results}")
         stdout_of(run_builtin(program, width)) if width else run_peer(program, INTEL_CPU)
