@@ -21,13 +21,12 @@ use crate::x86::MAX_INSTRUCTION;
 const MAX_DISASSEMBLY: u64 = 16 << 20;
 
 impl Process {
-    fn ensure_live(&self) -> Result<()> {
-        if self.phase == Phase::Gone { Err(Error::Failed("the program has ended".into())) } else { Ok(()) }
-    }
-
     fn ensure_halted(&self) -> Result<()> {
-        self.ensure_live()?;
-        if self.phase == Phase::Running { Err(Error::Running) } else { Ok(()) }
+        match self.phase {
+            Phase::Halted => Ok(()),
+            Phase::Running => Err(Error::Running),
+            Phase::Gone => Err(Error::Failed("the program has ended".into())),
+        }
     }
 
     fn threads_by_age(&self) -> impl Iterator<Item = &Thread> {
@@ -166,8 +165,15 @@ impl Host for Process {
 
 impl Control for Process {
     fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
-        self.ensure_live()?;
-        self.plant(pc, |owners| owners.judge = Some(judge))
+        if self.phase == Phase::Gone {
+            return Ok(());
+        }
+        // A program that is ending has no memory left. That is no fault of the address, and its exit follows.
+        let planted = self.plant(pc, |owners| owners.judge = Some(judge));
+        planted.or_else(|error| match mappings(self.memory.thread) {
+            Ok(all) if !all.is_empty() => Err(error),
+            _ => Ok(()),
+        })
     }
 
     fn clear_trap(&mut self, pc: Pc) -> Result<()> {

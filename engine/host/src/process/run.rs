@@ -19,8 +19,6 @@ use crate::x86::is_system_call;
 
 /// How long one poll may work before the engine gets to hear its client.
 const TIME_SLICE: Duration = Duration::from_millis(2);
-/// How long to watch for a thread that was just sent on. In a hot loop it is back sooner than we could sleep and wake.
-const LINGER: Duration = Duration::from_micros(60);
 
 impl Lead {
     fn is_stepping(&self) -> bool {
@@ -32,7 +30,6 @@ impl Process {
     /// Works until nothing is left to do, an event is due, or the time slice is spent.
     pub(super) fn advance(&mut self) {
         let start = Instant::now();
-        let mut last_work = None;
         while self.phase != Phase::Gone {
             // Taking every status before acting on any keeps one busy thread from starving the others.
             while let Some((tid, status)) = ptrace::poll_any() {
@@ -42,14 +39,10 @@ impl Process {
                 }
             }
             let worked = self.decide_ready();
-            let now = Instant::now();
-            if worked {
-                last_work = Some(now);
-            }
-            if !self.events.is_empty() || now - start > TIME_SLICE {
+            if !self.events.is_empty() || start.elapsed() > TIME_SLICE {
                 return self.waker.wake_by_ref();
             }
-            if last_work.is_none_or(|then| now - then > LINGER) {
+            if !worked {
                 return;
             }
         }

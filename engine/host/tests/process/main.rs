@@ -1,0 +1,6 @@
+//! The contracts of `Host` and `Control` that only show when instructions, threads and signals race.
+
+mod lifetime;
+mod rig;
+mod strides;
+mod traps;
