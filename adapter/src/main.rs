@@ -5,9 +5,12 @@
 mod cli;
 mod client;
 mod config;
+mod demo;
 mod os;
 mod print;
 mod protocol;
+mod run;
+mod server;
 mod transport;
 
 use std::fs::File;
@@ -30,14 +33,14 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
     let log = cli.log.as_deref();
     start_logging(log)?;
     match cli.command {
-        Command::Dap => serve().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
-        Command::Demo { .. } | Command::Run(_) | Command::Launcher { .. } => Err("not linked".into()),
+        Command::Dap => server::serve().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
+        Command::Demo { dir } => demo::demo(&dir, log).map(|()| ExitCode::SUCCESS),
+        Command::Run(args) => run::run(&args),
+        Command::Launcher { path } => {
+            match lanescope_engine::run_launcher(&path).map_err(|error| error.to_string())? {}
+        }
         Command::Debug(args) => client::debug(args.target(), &args.commands, args.batch, log),
     }
-}
-
-fn serve() -> Result<(), transport::Error> {
-    Ok(())
 }
 
 /// Standard output belongs to the protocol or to the program.

@@ -1,1 +1,32 @@
-//! The debug session: run control, breakpoints, steps and stacks.
+//! A debugging session: run control, breakpoints, steps, stacks and values, over a host process and a GPU.
+//!
+//! It is synchronous, and lives on the one thread that owns ptrace. It must not know DAP or async.
+
+mod breakpoints;
+mod code;
+mod debuggee;
+mod error;
+mod event;
+mod inspect;
+mod options;
+mod session;
+mod sources;
+mod step;
+mod thread;
+
+pub use breakpoints::{Binding, BreakpointId, BreakpointRequest, BreakpointStatus, Group, Location};
+pub use code::{Code, describe_stack};
+pub use error::{Error, Result};
+pub use event::{Event, Exception, Filter, ModuleInfo, Reason, Stop};
+pub use inspect::{
+    Cell, FrameRef, Inspector, LaneState, ListedInstruction, MemoryRef, Residence, Stack, StackFrame, Sweep, View,
+};
+pub use lanescope_eval as eval;
+pub use lanescope_host::{Doorbell, Launch, run_launcher};
+pub use lanescope_symbols::{DebugLevel, Language};
+pub use lanescope_target as target;
+pub use options::{Filters, GpuChoice, Locking, Options};
+pub use session::Session;
+pub use sources::{Source, SourcePoint, Sources, TextId};
+pub use step::Goal;
+pub use thread::{Focus, Side, Thread};

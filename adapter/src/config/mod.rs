@@ -10,10 +10,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use lanescope_engine::{GpuChoice, Locking};
 use serde_json::Value;
 
+pub use keys::shorten;
 use keys::{Key, Keys};
-pub use paths::find_program;
+pub use paths::{absolute, find_program};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -32,14 +34,14 @@ pub struct LaunchConfig {
     pub stop_on_entry: bool,
     pub console: Console,
     pub no_debug: bool,
-    pub gpu: Gpu,
+    pub gpu: GpuChoice,
     /// `None` is all of them.
     pub devices: Option<Vec<u32>>,
     /// One of [`SIMD_WIDTHS`].
     pub simd_width: Option<u8>,
     /// `usize::MAX` where the user asked for all.
     pub max_gpu_threads: usize,
-    pub scheduler_locking: SchedulerLocking,
+    pub scheduler_locking: Locking,
     /// Build prefixes with their absolute local prefixes, the longest build prefix first.
     pub source_map: Vec<(PathBuf, PathBuf)>,
     pub show_shadowed: bool,
@@ -54,35 +56,17 @@ pub enum Console {
     ExternalTerminal,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Gpu {
-    #[default]
-    Auto,
-    Builtin,
-    Hardware,
-    None,
-}
-
-/// Whether the other waves hold still.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SchedulerLocking {
-    pub on_step: bool,
-    pub on_continue: bool,
-}
-
-impl Default for SchedulerLocking {
-    fn default() -> Self {
-        Self { on_step: true, on_continue: false }
-    }
-}
-
 const CONSOLES: [(&str, Console); 3] = [
     ("internalConsole", Console::Internal),
     ("integratedTerminal", Console::IntegratedTerminal),
     ("externalTerminal", Console::ExternalTerminal),
 ];
-const GPUS: [(&str, Gpu); 4] =
-    [("auto", Gpu::Auto), ("builtin", Gpu::Builtin), ("hardware", Gpu::Hardware), ("none", Gpu::None)];
+const GPUS: [(&str, GpuChoice); 4] = [
+    ("auto", GpuChoice::Auto),
+    ("builtin", GpuChoice::Builtin),
+    ("hardware", GpuChoice::Hardware),
+    ("none", GpuChoice::None),
+];
 
 impl LaunchConfig {
     /// Also returns warnings for the console, one line each.
@@ -153,8 +137,8 @@ fn simd_width(key: Key) -> Result<u8, String> {
     width.ok_or_else(|| key.expected("8, 16, 32 or 64"))
 }
 
-fn scheduler_locking(key: Key) -> Result<SchedulerLocking, String> {
-    let mut locking = SchedulerLocking::default();
+fn scheduler_locking(key: Key) -> Result<Locking, String> {
+    let mut locking = Locking::default();
     for (name, key) in key.members(r#"{"step": true, "continue": false}"#)? {
         match name {
             "step" => locking.on_step = key.boolean()?,

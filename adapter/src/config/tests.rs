@@ -39,9 +39,9 @@ impl Home {
 #[test]
 fn absent_null_and_empty_keys_take_their_defaults() {
     let config = Home::new().config(json!({"cwd": "", "simdWidth": null, "args": {}, "env": []}));
-    assert_eq!((config.gpu, config.console, config.simd_width), (Gpu::Auto, Console::Internal, None));
+    assert_eq!((config.gpu, config.console, config.simd_width), (GpuChoice::Auto, Console::Internal, None));
     assert_eq!((config.max_gpu_threads, config.devices), (256, None));
-    assert_eq!(config.scheduler_locking, SchedulerLocking { on_step: true, on_continue: false });
+    assert_eq!(config.scheduler_locking, Locking { on_step: true, on_continue: false });
     assert!(config.show_shadowed && config.skip_trampolines && !config.stop_on_entry && !config.no_debug);
 }
 

@@ -9,10 +9,10 @@ mod envelope;
 mod replaced;
 
 pub use codec::{decode, encode};
-pub use dap::events::*;
 pub use dap::requests::*;
-pub use dap::responses::*;
 pub use dap::types::*;
+#[cfg(test)]
+pub use dap::{events::*, responses::*};
 pub use envelope::{Incoming, Outgoing, Seq};
 // These hide the crate's types of the same names.
 pub use replaced::{

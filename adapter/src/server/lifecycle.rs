@@ -1,0 +1,196 @@
+//! The requests that begin and end a session and its runs.
+
+use std::path::PathBuf;
+
+use lanescope_engine::{Launch, Options};
+use serde_json::{Value, json};
+
+use super::capabilities::capabilities;
+use super::{Reply, Result, Server};
+use crate::config::{Console, LaunchConfig};
+use crate::protocol::{CancelArguments, DisconnectArguments, InitializeArguments, PathFormat, Seq};
+
+#[derive(Default)]
+pub struct Startup {
+    is_initialized: bool,
+    /// Whether the client has sent its breakpoints.
+    is_configured: bool,
+    /// The arguments of the last launch that was accepted, for a restart.
+    arguments: Option<Value>,
+    /// The request that waits for the program to be ready.
+    waiting: Option<(Seq, String)>,
+    /// Our `runInTerminal` request.
+    terminal: Option<Seq>,
+    name: String,
+    /// The program's folder, from which the user's relative paths are taken.
+    pub cwd: PathBuf,
+}
+
+impl Server {
+    pub(super) fn initialize(&mut self, client: InitializeArguments) -> Reply {
+        if !matches!(client.path_format, PathFormat::Path) {
+            return Err("Lanescope takes plain paths; set `pathFormat` to \"path\"".into());
+        }
+        if std::mem::replace(&mut self.startup.is_initialized, true) {
+            return Err("`initialize` may be sent only once".into());
+        }
+        if client.supports_progress_reporting {
+            self.progress.show();
+        }
+        self.client = client;
+        Ok(capabilities())
+    }
+
+    /// Takes `launch`, `attach` and `restart`.
+    pub(super) fn open(&mut self, seq: Seq, command: &str, mut arguments: Value) -> Result<()> {
+        if command == "attach" {
+            return Err("this version of Lanescope cannot attach; use `launch`".into());
+        }
+        if command == "restart" {
+            let given = Some(arguments["arguments"].take())
+                .filter(|given| given.as_object().is_some_and(|keys| !keys.is_empty()));
+            arguments = given
+                .or_else(|| self.startup.arguments.clone())
+                .ok_or("there is nothing to restart; launch a program first")?;
+        } else if self.session.has_program() {
+            return Err("a program is already being debugged; use `restart`, or start another session".into());
+        }
+        let (config, warnings) = LaunchConfig::from_json(&arguments)?;
+        warnings.iter().for_each(|warning| self.say(warning));
+        self.fail_start("it was replaced by a restart".to_owned());
+        let had_program = self.session.has_program();
+        if had_program {
+            self.end_run();
+        }
+        let started = self.launch(config);
+        if started.is_ok() {
+            (self.startup.arguments, self.startup.waiting) = (Some(arguments), Some((seq, command.to_owned())));
+        } else if had_program {
+            self.defer("terminated", json!({}));
+        }
+        started
+    }
+
+    /// Ends the program in the client's eyes too, without ending the session.
+    fn end_run(&mut self) {
+        if let Ok(thread) = self.session.focused_thread() {
+            self.send("continued", json!({"threadId": self.roster.id(thread), "allThreadsContinued": true}));
+        }
+        for (thread, _) in self.session.host_threads() {
+            self.send("thread", json!({"reason": "exited", "threadId": self.roster.id(thread)}));
+        }
+        self.session.modules().iter().for_each(|module| self.send_module("removed", module));
+        self.session.end();
+        self.forget_run();
+    }
+
+    pub(super) fn forget_run(&mut self) {
+        self.roster.clear();
+        self.handles.clear();
+    }
+
+    fn launch(&mut self, config: LaunchConfig) -> Result<()> {
+        self.roster.limit = config.max_gpu_threads;
+        self.show_shadowed = config.show_shadowed;
+        (self.startup.name, self.startup.cwd) = (config.program.display().to_string(), config.cwd.clone());
+        let options = Options {
+            gpu: config.gpu,
+            devices: config.devices,
+            simd_width: config.simd_width,
+            stop_on_entry: config.stop_on_entry,
+            no_debug: config.no_debug,
+            locking: config.scheduler_locking,
+            skip_trampolines: config.skip_trampolines,
+            source_map: config.source_map,
+        };
+        let launch = Launch {
+            program: config.program,
+            args: config.args.into_iter().map(Into::into).collect(),
+            cwd: config.cwd,
+            env: config.env.into_iter().collect(),
+        };
+        if config.console != Console::Internal && !self.client.supports_run_in_terminal_request {
+            self.say("This editor cannot open a terminal, so the program has no input and its output comes here.");
+        }
+        if config.console == Console::Internal || !self.client.supports_run_in_terminal_request {
+            return Ok(self.session.launch(launch, options)?);
+        }
+        let launcher =
+            std::env::current_exe().map_err(|error| format!("cannot find the lanescope executable: {error}"))?;
+        let socket = self.session.launch_in_terminal(launch, options)?;
+        let request = json!({
+            "kind": if config.console == Console::ExternalTerminal { "external" } else { "integrated" },
+            "title": "Lanescope",
+            "cwd": self.startup.cwd.to_string_lossy(),
+            "args": [launcher.to_string_lossy(), "launcher", socket.to_string_lossy()],
+        });
+        self.startup.terminal = Some(self.outbox.request("runInTerminal", request));
+        Ok(())
+    }
+
+    pub(super) fn on_response(&mut self, request: Seq, result: Result<Value, String>) {
+        if let (Some(_), Err(why)) = (self.startup.terminal.take_if(|seq| *seq == request), result) {
+            self.fail_start(format!(
+                "the editor could not open a terminal: {why}. Set `console` to \"internalConsole\""
+            ));
+        }
+    }
+
+    /// Answers the request that waits for the program, if there is one, and gives the program up.
+    pub(super) fn fail_start(&mut self, why: String) {
+        if let Some((seq, command)) = self.startup.waiting.take() {
+            self.session.end();
+            self.outbox.respond(seq, &command, Err(why));
+        }
+    }
+
+    pub(super) fn on_ready(&mut self, pid: Option<u32>) {
+        if let Some((seq, command)) = self.startup.waiting.take() {
+            self.outbox.respond(seq, &command, Ok(Value::Null));
+        }
+        if let Some(pid) = pid {
+            self.send("process", json!({"name": self.startup.name, "systemProcessId": pid, "isLocalProcess": true}));
+        }
+        for (thread, _) in self.session.host_threads() {
+            self.announce_thread(thread);
+        }
+        if !self.startup.is_configured {
+            self.send("initialized", json!({}));
+        } else if let Err(error) = self.session.start() {
+            self.say(&format!("Cannot start the program: {error}"));
+        }
+    }
+
+    pub(super) fn configuration_done(&mut self) -> Reply {
+        self.startup.is_configured = true;
+        self.session.start()?;
+        Ok(Value::Null)
+    }
+
+    pub(super) fn terminate(&mut self) -> Reply {
+        self.fail_start("cancelled".to_owned());
+        self.handles.clear();
+        self.session.terminate()?;
+        if !self.session.has_program() {
+            self.forget_run();
+            self.defer("terminated", json!({}));
+        }
+        Ok(Value::Null)
+    }
+
+    pub(super) fn disconnect(&mut self, _: DisconnectArguments) -> Reply {
+        self.fail_start("cancelled".to_owned());
+        self.session.end();
+        Ok(Value::Null)
+    }
+
+    pub(super) fn cancel(&mut self, arguments: CancelArguments) -> Reply {
+        if let Some(request) = arguments.request_id {
+            self.progress.settle(request);
+            if self.startup.waiting.as_ref().is_some_and(|(seq, _)| *seq == request) {
+                self.fail_start("cancelled".to_owned());
+            }
+        }
+        Ok(Value::Null)
+    }
+}

@@ -1,0 +1,208 @@
+//! The DAP server: one thread that owns the session, answers requests and forwards events.
+
+mod breakpoints;
+mod capabilities;
+mod console;
+mod control;
+mod custom;
+mod evaluate;
+mod events;
+mod handles;
+mod lifecycle;
+mod memory;
+mod progress;
+mod sources;
+mod threads;
+mod variables;
+mod wave_table;
+
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+
+use lanescope_engine::{Doorbell, Session};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::protocol::{Incoming, InitializeArguments, Seq, decode, encode};
+use crate::transport::{self, Outbox};
+use handles::Handles;
+use lifecycle::Startup;
+use progress::Progress;
+use threads::Roster;
+
+const MAX_QUEUED_MESSAGES: usize = 4096;
+
+/// Why a request failed, in the words that the user reads.
+pub struct Refusal(String);
+
+impl<E: std::fmt::Display> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+type Result<T, E = Refusal> = std::result::Result<T, E>;
+/// A response's body, or null for none.
+type Reply = Result<Value>;
+
+struct Server {
+    outbox: Outbox,
+    progress: Progress,
+    client: InitializeArguments,
+    session: Session,
+    startup: Startup,
+    roster: Roster,
+    handles: Handles,
+    show_shadowed: bool,
+    /// Events that follow the response to the request in hand.
+    deferred: Vec<(&'static str, Value)>,
+}
+
+/// Serves standard input and output until the client leaves.
+pub fn serve() -> Result<(), transport::Error> {
+    let doorbell = Doorbell::new()?;
+    transport::serve_stdio(|outbox| {
+        let (sender, messages) = sync_channel(MAX_QUEUED_MESSAGES);
+        let (waker, progress) = (doorbell.waker(), Progress::new(outbox.clone()));
+        let overhearing = progress.clone();
+        let deliver = move |message: Option<Incoming>| {
+            overhearing.overhear(message.as_ref());
+            let _ = sender.send(message);
+            waker.wake_by_ref();
+        };
+        let run = move || Server::new(outbox, progress, Session::new(doorbell.waker())).run(&messages, &doorbell);
+        // Types and expressions nest as deep as their limits allow, which a thread's usual 2 MiB may not hold.
+        let thread = std::thread::Builder::new().name("session".to_owned()).stack_size(64 << 20).spawn(run);
+        (deliver, thread.expect("a new process can start a thread"))
+    })
+}
+
+impl Server {
+    fn new(outbox: Outbox, progress: Progress, session: Session) -> Self {
+        Self {
+            outbox,
+            progress,
+            client: InitializeArguments::default(),
+            session,
+            startup: Startup::default(),
+            roster: Roster::default(),
+            handles: Handles::default(),
+            show_shadowed: true,
+            deferred: Vec::new(),
+        }
+    }
+
+    /// Requests and the program's events take turns, so that a flood of either does not shut out the other.
+    fn run(mut self, messages: &Receiver<Option<Incoming>>, doorbell: &Doorbell) {
+        loop {
+            let has_message = match messages.try_recv() {
+                Ok(Some(Incoming::Request { seq, command, arguments })) => {
+                    self.answer(seq, &command, arguments);
+                    if command == "disconnect" {
+                        return;
+                    }
+                    true
+                }
+                Ok(Some(Incoming::Response { request_seq, result })) => {
+                    self.on_response(request_seq, result);
+                    true
+                }
+                Ok(Some(_)) => true,
+                Ok(None) | Err(TryRecvError::Disconnected) => return,
+                Err(TryRecvError::Empty) => false,
+            };
+            let task = self.progress.begin("Reading debug info", None);
+            let event = self.session.poll();
+            drop(task);
+            match event {
+                Some(event) => self.forward(event),
+                None if !has_message => doorbell.wait(),
+                None => {}
+            }
+            self.forward_pending();
+        }
+    }
+
+    fn answer(&mut self, seq: Seq, command: &str, arguments: Value) {
+        let task = self.progress.begin(progress::title(command), Some(seq));
+        let reply = self.progress.check().and_then(|()| match command {
+            "launch" | "attach" | "restart" => self.open(seq, command, arguments).map(|()| None),
+            _ => self.dispatch(command, arguments).map(Some),
+        });
+        drop(task);
+        // A program's start is answered when the program is ready.
+        if let Some(reply) = reply.transpose() {
+            self.outbox.respond(seq, command, reply.map_err(|refusal| refusal.0));
+        }
+        for (event, body) in std::mem::take(&mut self.deferred) {
+            self.outbox.event(event, body);
+        }
+        self.forward_pending();
+    }
+
+    fn dispatch(&mut self, command: &str, arguments: Value) -> Reply {
+        use lanescope_engine::Goal;
+        match command {
+            "initialize" => self.initialize(decode(arguments)?),
+            "configurationDone" => self.configuration_done(),
+            "terminate" => self.terminate(),
+            "disconnect" => self.disconnect(decode(arguments)?),
+            "cancel" => self.cancel(decode(arguments)?),
+            "setBreakpoints" => self.set_breakpoints(decode(arguments)?),
+            "setFunctionBreakpoints" => self.set_function_breakpoints(decode(arguments)?),
+            "setInstructionBreakpoints" => self.set_instruction_breakpoints(decode(arguments)?),
+            "setExceptionBreakpoints" => self.set_exception_breakpoints(decode(arguments)?),
+            "breakpointLocations" => self.breakpoint_locations(decode(arguments)?),
+            "continue" => self.resume(decode(arguments)?),
+            "pause" => self.pause(),
+            "next" => self.step(decode(arguments)?, Goal::Over, Goal::InstructionOver),
+            "stepIn" => self.step(decode(arguments)?, Goal::Into, Goal::InstructionInto),
+            "stepOut" => self.step(decode(arguments)?, Goal::Out, Goal::Out),
+            "exceptionInfo" => self.exception_info(decode(arguments)?),
+            "threads" => self.threads(),
+            "stackTrace" => self.stack_trace(decode(arguments)?),
+            "scopes" => self.scopes(decode(arguments)?),
+            "variables" => self.variables(decode(arguments)?),
+            "setVariable" => self.set_variable(decode(arguments)?),
+            "evaluate" => self.evaluate(decode(arguments)?),
+            "setExpression" => self.set_expression(decode(arguments)?),
+            "completions" => self.completions(decode(arguments)?),
+            "source" => self.source(decode(arguments)?),
+            "loadedSources" => self.loaded_sources(),
+            "modules" => self.modules(decode(arguments)?),
+            "readMemory" => self.read_memory(decode(arguments)?),
+            "writeMemory" => self.write_memory(decode(arguments)?),
+            "disassemble" => self.disassemble(decode(arguments)?),
+            "lanescope/devices" => self.devices(),
+            "lanescope/waves" => self.waves(decode(arguments)?),
+            "lanescope/laneWatch" => self.lane_watch(decode(arguments)?),
+            "lanescope/focus" => self.focus(decode(arguments)?),
+            "lanescope/settings" => self.settings(decode(arguments)?),
+            _ => Err(format!("Lanescope does not take the request `{}`", crate::config::shorten(command)).into()),
+        }
+    }
+
+    fn send(&self, event: &str, body: impl Serialize) {
+        self.outbox.event(event, encode(body));
+    }
+
+    fn defer(&mut self, event: &'static str, body: impl Serialize) {
+        self.deferred.push((event, encode(body)));
+    }
+
+    fn say(&self, text: &str) {
+        self.send("output", json!({"category": "console", "output": format!("{}\n", text.trim_end())}));
+    }
+
+    /// Tells a client that listens for it that what it shows is out of date.
+    fn invalidate(&mut self, areas: &[&str]) {
+        if self.client.supports_invalidated_event {
+            self.defer("invalidated", json!({"areas": areas}));
+        }
+    }
+}
+
+/// The part of a list that DAP's `start` and `count` name. A count of 0 or none is all the rest.
+fn page(start: Option<i64>, count: Option<i64>, length: usize) -> std::ops::Range<usize> {
+    let start = (start.unwrap_or(0).max(0) as usize).min(length);
+    start..count.filter(|count| *count > 0).map_or(length, |count| start.saturating_add(count as usize).min(length))
+}

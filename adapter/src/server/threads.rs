@@ -1,0 +1,207 @@
+//! Host threads and waves as DAP threads: their ids, which are listed, their stacks, and moving the focus.
+//!
+//! Editors slow down with an event for each wave, and nvim-dap resumes the program if a second thread stops. So a stop
+//! has one `stopped` and at most one `thread` event, and the focus moves by `continued` and then `stopped`.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+
+use lanescope_engine::eval::kernel_name;
+use lanescope_engine::target::Wave;
+use lanescope_engine::{Code, Focus, FrameRef, Side, Thread};
+use serde_json::{Value, json};
+
+use super::sources::module_id;
+use super::{Reply, Result, Server, page};
+use crate::protocol::{
+    PresentationHint, StackFrame, StackFrameModuleid, StackFramePresentationhint, StackTraceArguments,
+    StoppedEventBody, StoppedEventReason, encode,
+};
+
+#[derive(Default)]
+pub struct Roster {
+    last_id: Cell<i64>,
+    ids: RefCell<HashMap<Thread, i64>>,
+    threads: RefCell<HashMap<i64, Thread>>,
+    /// Those that the client has heard of.
+    announced: HashSet<Thread>,
+    pub pinned: HashSet<Thread>,
+    pub limit: usize,
+    /// With their names, as of the last stop.
+    pub listed: Vec<(Thread, String)>,
+    left_out: usize,
+}
+
+impl Roster {
+    pub fn id(&self, thread: Thread) -> i64 {
+        *self.ids.borrow_mut().entry(thread).or_insert_with(|| {
+            let id = self.last_id.get() + 1;
+            self.last_id.set(id);
+            self.threads.borrow_mut().insert(id, thread);
+            id
+        })
+    }
+
+    pub fn thread(&self, id: i64) -> Result<Thread> {
+        Ok(self.threads.borrow().get(&id).copied().ok_or_else(|| format!("there is no thread {id}"))?)
+    }
+
+    pub fn remove(&mut self, thread: Thread) -> Option<i64> {
+        self.announced.remove(&thread);
+        self.ids.get_mut().remove(&thread).inspect(|id| _ = self.threads.get_mut().remove(id))
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self { last_id: self.last_id.clone(), limit: self.limit, ..Self::default() };
+    }
+
+    fn retain(&mut self, lives: impl Fn(&Thread) -> bool) {
+        self.ids.get_mut().retain(|thread, _| lives(thread));
+        self.threads.get_mut().retain(|_, thread| lives(thread));
+        self.announced.retain(&lives);
+        self.pinned.retain(&lives);
+    }
+}
+
+/// What tells a wave apart comes first, since editors cut long names.
+pub fn wave_name(wave: &Wave) -> String {
+    let name = |at: &lanescope_engine::target::Placement| {
+        format!("{} w{} GPU {}", at.group, at.index, kernel_name(&at.dispatch.kernel))
+    };
+    wave.placement.as_ref().map(name).unwrap_or_default()
+}
+
+impl Server {
+    pub(super) fn threads(&self) -> Reply {
+        let all = self.session.host_threads().into_iter().chain(self.roster.listed.iter().cloned());
+        let threads: Vec<_> = all.map(|(thread, name)| json!({"id": self.roster.id(thread), "name": name})).collect();
+        Ok(json!({"threads": threads}))
+    }
+
+    pub(super) fn announce_thread(&mut self, thread: Thread) {
+        if self.roster.announced.insert(thread) {
+            self.send("thread", json!({"reason": "started", "threadId": self.roster.id(thread)}));
+        }
+    }
+
+    /// Chooses the waves that are listed, and tells the client if there are new ones.
+    pub(super) fn relist_waves(&mut self) {
+        let (Ok(inspector), focus) = (self.session.inspect(), self.session.focused_thread().ok()) else { return };
+        let waves = inspector.waves(Side::Gpu).unwrap_or_else(|error| {
+            self.say(&format!("Cannot list the waves: {error}"));
+            &[]
+        });
+        self.roster.retain(|thread| thread.side == Side::Host || inspector.wave(*thread).is_ok());
+        let urgency = |row: &usize| {
+            let thread = Thread::gpu(waves[*row].id);
+            (Some(thread) != focus, !self.roster.pinned.contains(&thread), waves[*row].cause.is_none())
+        };
+        let mut rows: Vec<usize> = (0..waves.len()).collect();
+        rows.sort_by_cached_key(urgency);
+        rows.truncate(self.roster.limit);
+        rows.sort_unstable();
+        self.roster.listed = rows.iter().map(|row| (Thread::gpu(waves[*row].id), wave_name(&waves[*row]))).collect();
+
+        let (total, left_out) = (waves.len(), waves.len() - rows.len());
+        if std::mem::replace(&mut self.roster.left_out, left_out) != left_out && left_out > 0 {
+            self.say(&format!(
+                "{left_out} of {total} resident waves are not listed as threads. /waves and /focus reach them all."
+            ));
+        }
+        let listed: Vec<Thread> = self.roster.listed.iter().map(|(thread, _)| *thread).collect();
+        listed.iter().for_each(|thread| _ = self.roster.id(*thread));
+        listed
+            .iter()
+            .find(|thread| !self.roster.announced.contains(thread))
+            .copied()
+            .into_iter()
+            .for_each(|new| self.announce_thread(new));
+        self.roster.announced.extend(listed);
+    }
+
+    /// The frame that a request names, or else the top of the focused thread.
+    pub(super) fn frame(&self, id: Option<i64>) -> Result<FrameRef> {
+        let inspector = self.session.inspect()?;
+        let (thread, depth) = match id {
+            Some(id) => self.handles.frame(id)?,
+            None => (self.session.focused_thread()?, 0),
+        };
+        Ok(FrameRef { focus: inspector.focus(thread)?, depth })
+    }
+
+    /// `shown` is the lane that the editor is showing.
+    pub(super) fn move_focus(&mut self, shown: Focus, focus: Focus) -> Result<()> {
+        let stopped_in = self.session.focused_thread()?;
+        self.session.set_focus(focus)?;
+        self.relist_waves();
+        if stopped_in == focus.thread && shown.thread == focus.thread && self.client.supports_invalidated_event {
+            let stays = self.session.inspect()?.stack(focus, 1)?.lanes.contains(shown.lane);
+            self.invalidate(if stays { &["variables"] } else { &["stacks", "variables"] });
+        } else {
+            if stopped_in != focus.thread || shown.thread != focus.thread {
+                self.defer("continued", json!({"threadId": self.roster.id(stopped_in), "allThreadsContinued": true}));
+            }
+            let stop = StoppedEventBody {
+                reason: StoppedEventReason::Other("focus".to_owned()),
+                description: Some("Focused".to_owned()),
+                thread_id: Some(self.roster.id(focus.thread)),
+                all_threads_stopped: Some(true),
+                ..Default::default()
+            };
+            self.defer("stopped", stop);
+        }
+        self.defer("lanescope/focusChanged", self.focus_body(focus));
+        Ok(())
+    }
+
+    pub(super) fn focus_body(&self, focus: Focus) -> Value {
+        let mut body = json!({"threadId": self.roster.id(focus.thread), "lane": focus.lane.0});
+        let wave = self.session.inspect().and_then(|inspector| inspector.wave(focus.thread)).ok();
+        if let Some((wave, item)) = wave.and_then(|wave| Some((wave, wave.work_item(focus.lane)?))) {
+            body["workItem"] = json!({
+                "global": item.global.to_array(), "local": item.local.to_array(), "group": item.group.to_array(),
+            });
+            body["lanes"] = wave.occupied().count().into();
+        }
+        body
+    }
+
+    /// Such as `work-item (5,0,0), lane 5 of (0,0,0) w0 GPU fill`.
+    pub(super) fn describe_focus(&self, focus: Focus) -> String {
+        let wave = self.session.inspect().and_then(|inspector| inspector.wave(focus.thread)).ok();
+        match wave.and_then(|wave| Some((wave, wave.work_item(focus.lane)?))) {
+            Some((wave, item)) => format!("work-item {}, lane {} of {}", item.global, focus.lane, wave_name(wave)),
+            None => format!("host thread {}", self.roster.id(focus.thread)),
+        }
+    }
+
+    pub(super) fn stack_trace(&self, arguments: StackTraceArguments) -> Reply {
+        let inspector = self.session.inspect()?;
+        let thread = self.roster.thread(arguments.thread_id)?;
+        let wanted = page(arguments.start_frame, arguments.levels, usize::MAX);
+        let stack = inspector.stack(inspector.focus(thread)?, wanted.end)?;
+        let has_user_code = stack.frames.iter().any(|frame| frame.code == Code::User);
+        let describe = |depth: usize| {
+            let frame = &stack.frames[depth];
+            let is_minor = has_user_code && frame.code != Code::User;
+            let mut source = frame.point.as_ref().map(|point| self.dap_source(&point.source));
+            source
+                .iter_mut()
+                .filter(|_| is_minor)
+                .for_each(|source| source.presentation_hint = Some(PresentationHint::DeEmphasize));
+            StackFrame {
+                id: self.handles.frame_id(thread, depth),
+                name: frame.function.to_string(),
+                source,
+                line: frame.point.as_ref().map_or(0, |point| self.dap_line(point.line)),
+                column: frame.point.as_ref().map_or(0, |point| self.dap_column(point.column)),
+                instruction_pointer_reference: Some(frame.pc().to_string()),
+                module_id: frame.module.map(|id| StackFrameModuleid::String(module_id(thread.side, id))),
+                presentation_hint: is_minor.then_some(StackFramePresentationhint::Subtle),
+                ..Default::default()
+            }
+        };
+        let frames: Vec<_> = page(arguments.start_frame, arguments.levels, stack.frames.len()).map(describe).collect();
+        Ok(encode(json!({"stackFrames": frames, "totalFrames": stack.is_whole.then_some(stack.frames.len())})))
+    }
+}

@@ -1,0 +1,99 @@
+//! Why a breakpoint has not fired.
+
+use std::collections::BTreeSet;
+
+use super::breakpoint::Breakpoint;
+use super::ledger::Stage;
+use super::{Breakpoints, Location};
+use crate::sources::is_kernel_file;
+use crate::{Side, Source, Sources};
+
+const MAX_NAMED_KERNELS: usize = 5;
+
+/// What is known of the run as a whole.
+#[derive(Default)]
+pub struct Circumstances {
+    pub has_gpu: bool,
+    /// The executable's name, if it has no debug info.
+    pub bare_program: Option<String>,
+    pub has_device_code: bool,
+    pub has_bare_device_code: bool,
+    pub kernels_run: BTreeSet<String>,
+}
+
+impl Breakpoints {
+    /// A line for each breakpoint that has not fired.
+    pub fn explain(&self, sources: &Sources, run: &Circumstances) -> Vec<String> {
+        let silent = self.users().filter(|breakpoint| !breakpoint.tally.has_reached(Stage::Fired));
+        let line = |breakpoint: &Breakpoint| {
+            let place = match &breakpoint.request.location {
+                Location::Line(source, line) => format!("at {}:{line}", sources.name(source)),
+                Location::Function(name) => format!("on {name}"),
+                Location::Instruction(pc) => format!("at {pc}"),
+            };
+            let only = *self.ledger.only.read();
+            let cause = match only {
+                _ if breakpoint.tally.has_reached(Stage::ConditionHeld) => {
+                    "no lane passed it as often as its hit count asks".to_owned()
+                }
+                _ if breakpoint.tally.has_reached(Stage::Admitted) => "its condition was never true".to_owned(),
+                Some(item) if breakpoint.tally.has_reached(Stage::Reached) => {
+                    format!("work-item {item} never reached it; `/only off` admits the others")
+                }
+                _ => breakpoint.problem().unwrap_or_else(|| why_unreached(breakpoint, sources, run)),
+            };
+            format!("The breakpoint {place} did not fire: {cause}.")
+        };
+        silent.map(line).collect()
+    }
+}
+
+fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances) -> String {
+    const OTHER_DEVICE: &str = "kernels ran on a device that is not being debugged; set `gpu` to `auto`";
+    const BARE_KERNELS: &str = "device code was loaded that has no debug info; build it with -g";
+    let clues = &breakpoint.clues;
+    if clues.bound_on.contains(&Side::Gpu) {
+        return format!("it was never reached, and {}", kernels_run(run));
+    }
+    if clues.bound_on.contains(&Side::Host) {
+        return match run {
+            Circumstances { has_gpu: false, .. } => {
+                format!("the host never reached it. If it is in a kernel, {OTHER_DEVICE}")
+            }
+            Circumstances { has_bare_device_code: true, .. } => {
+                format!("the host never reached it, and {BARE_KERNELS}")
+            }
+            _ => "it was never reached".to_owned(),
+        };
+    }
+    let in_kernel_file =
+        matches!(&breakpoint.request.location, Location::Line(Source::File(file), _) if is_kernel_file(file));
+    match (&clues.namesake, &run.bare_program) {
+        _ if clues.file_has_code => {
+            "there is no code on that line, or it was optimised away; build with -O0".to_owned()
+        }
+        (Some(other), _) => {
+            format!("the program was built from {}; if that is this file, set `sourceMap`", other.display())
+        }
+        _ if run.has_bare_device_code => BARE_KERNELS.to_owned(),
+        _ if in_kernel_file && !run.has_gpu => OTHER_DEVICE.to_owned(),
+        _ if in_kernel_file && !run.has_device_code => "no kernel was built or run".to_owned(),
+        _ if in_kernel_file && sources.has_texts() => {
+            format!("no kernel that the program built has the text of this file, and {}", kernels_run(run))
+        }
+        (_, Some(program)) if !in_kernel_file => format!("{program} has no debug info; build it with -g"),
+        _ => match breakpoint.request.location {
+            Location::Line(..) => "no code that was loaded was built from this file with -g".to_owned(),
+            Location::Function(_) => "no code that was loaded has a function of this name".to_owned(),
+            Location::Instruction(_) => "no code was loaded at this address".to_owned(),
+        },
+    }
+}
+
+fn kernels_run(run: &Circumstances) -> String {
+    let names: Vec<&str> = run.kernels_run.iter().take(MAX_NAMED_KERNELS).map(String::as_str).collect();
+    match names.len() {
+        0 => "no kernel ran".to_owned(),
+        _ => format!("the kernels that ran include {}", names.join(", ")),
+    }
+}

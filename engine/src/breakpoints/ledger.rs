@@ -1,0 +1,157 @@
+//! What traps record on the back ends' threads, for the session to read on its own.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::task::Waker;
+
+use lanescope_symbols::SourceLocation;
+use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask};
+use parking_lot::{Mutex, RwLock};
+
+use super::BreakpointId;
+use super::rules::HitRule;
+use crate::{Side, Thread};
+
+/// For each log point and dispatch.
+pub const MAX_LOG_LINES: u64 = 1000;
+/// Many times more waves than any GPU holds.
+const COUNTED_WAVES: usize = 1 << 16;
+const COUNTED_DISPATCHES: usize = 64;
+
+/// One breakpoint's part in stopping a thread.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub breakpoint: BreakpointId,
+    pub lanes: LaneMask,
+    /// The inlined calls that start at the breakpoint's line.
+    pub inline_depth: usize,
+    /// The lanes in which the condition could not be judged, and why.
+    pub failure: Option<(LaneMask, String)>,
+}
+
+pub struct Ledger {
+    waker: Waker,
+    /// The only work-item for which GPU breakpoints fire.
+    pub only: RwLock<Option<Dim3>>,
+    /// Whether the user's GPU breakpoints are passed over, on the way to one work-item.
+    pub muted: AtomicBool,
+    hits: Mutex<HashMap<Thread, Vec<Hit>>>,
+    logs: Mutex<Vec<(String, Option<SourceLocation>)>>,
+}
+
+impl Ledger {
+    pub fn new(waker: Waker) -> Self {
+        Self { waker, only: RwLock::default(), muted: false.into(), hits: Mutex::default(), logs: Mutex::default() }
+    }
+
+    pub fn record(&self, thread: Thread, hits: Vec<Hit>) {
+        self.hits.lock().insert(thread, hits);
+    }
+
+    /// Meaningful while the thread's cause is a trap.
+    pub fn hits(&self, thread: Thread) -> Vec<Hit> {
+        self.hits.lock().get(&thread).cloned().unwrap_or_default()
+    }
+
+    pub fn forget_hits(&self, side: Side) {
+        self.hits.lock().retain(|thread, _| thread.side != side);
+    }
+
+    pub fn log(&self, line: String, location: Option<SourceLocation>) {
+        let mut logs = self.logs.lock();
+        logs.push((line, location));
+        if logs.len() == 1 {
+            self.waker.wake_by_ref();
+        }
+    }
+
+    pub fn take_logs(&self) -> Vec<(String, Option<SourceLocation>)> {
+        std::mem::take(&mut self.logs.lock())
+    }
+}
+
+/// The furthest that any lane has got with a breakpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Reached = 1,
+    /// By the work-item that `/only` names, if it names one.
+    Admitted,
+    ConditionHeld,
+    Fired,
+}
+
+/// One breakpoint's counts in this run.
+#[derive(Default)]
+pub struct Tally {
+    stage: AtomicU8,
+    passes: Mutex<Passes>,
+    logged: Mutex<BTreeMap<DispatchId, Logged>>,
+}
+
+/// Waves end unannounced, so the counts are kept in two generations, and the older is dropped when the newer is full.
+#[derive(Default)]
+struct Passes {
+    newer: HashMap<Thread, Vec<u64>>,
+    older: HashMap<Thread, Vec<u64>>,
+}
+
+struct Logged {
+    dispatch: Arc<Dispatch>,
+    shown: u64,
+    left_out: u64,
+}
+
+impl Tally {
+    pub fn has_reached(&self, stage: Stage) -> bool {
+        self.stage.load(Ordering::Relaxed) >= stage as u8
+    }
+
+    /// Passes `lanes` on, unless there are none.
+    pub fn reach(&self, stage: Stage, lanes: LaneMask) -> Option<LaneMask> {
+        if !lanes.is_empty() && !self.has_reached(stage) {
+            self.stage.fetch_max(stage as u8, Ordering::Relaxed);
+        }
+        (!lanes.is_empty()).then_some(lanes)
+    }
+
+    /// Counts a pass in each of `lanes`, and returns those for which the rule holds.
+    pub fn count(&self, thread: Thread, lanes: LaneMask, rule: HitRule) -> LaneMask {
+        let Passes { newer, older } = &mut *self.passes.lock();
+        if newer.len() >= COUNTED_WAVES {
+            *older = std::mem::take(newer);
+        }
+        let counts = newer.entry(thread).or_insert_with(|| older.remove(&thread).unwrap_or_default());
+        counts.resize(counts.len().max(lanes.span()), 0);
+        lanes.iter().for_each(|lane| counts[lane.index()] += 1);
+        lanes.iter().filter(|lane| rule.holds(counts[lane.index()])).collect()
+    }
+
+    /// Those of `lanes` that may still print in this dispatch. `report` is told what earlier dispatches left out.
+    pub fn admit_logs(
+        &self,
+        dispatch: &Arc<Dispatch>,
+        lanes: LaneMask,
+        report: impl FnMut(&Dispatch, u64),
+    ) -> LaneMask {
+        if !self.logged.lock().contains_key(&dispatch.id) {
+            self.take_left_out(report);
+        }
+        let mut logged = self.logged.lock();
+        if logged.len() > COUNTED_DISPATCHES {
+            logged.pop_first();
+        }
+        let entry =
+            logged.entry(dispatch.id).or_insert_with(|| Logged { dispatch: dispatch.clone(), shown: 0, left_out: 0 });
+        let admitted: LaneMask = lanes.iter().take((MAX_LOG_LINES - entry.shown) as usize).collect();
+        entry.shown += admitted.count() as u64;
+        entry.left_out += (lanes - admitted).count() as u64;
+        admitted
+    }
+
+    pub fn take_left_out(&self, mut report: impl FnMut(&Dispatch, u64)) {
+        for entry in self.logged.lock().values_mut().filter(|entry| entry.left_out > 0) {
+            report(&entry.dispatch, std::mem::take(&mut entry.left_out));
+        }
+    }
+}

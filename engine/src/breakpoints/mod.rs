@@ -1,0 +1,207 @@
+//! The user's breakpoints. They outlive a run, and stay open to new places as code loads.
+
+mod breakpoint;
+mod explain;
+mod ledger;
+mod rules;
+mod trap;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::task::Waker;
+
+use lanescope_symbols::Module;
+use lanescope_target::{Dim3, ModuleId, Pc};
+
+use breakpoint::Breakpoint;
+pub(crate) use explain::Circumstances;
+pub(crate) use ledger::{Hit, Ledger};
+use trap::{Owner, Trap};
+
+use crate::debuggee::Debuggee;
+use crate::{Side, Source, SourcePoint, Sources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BreakpointId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Line(Source, u32),
+    Function(String),
+    Instruction(Pc),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BreakpointRequest {
+    pub location: Location,
+    pub condition: Option<String>,
+    pub hit_condition: Option<String>,
+    pub log_message: Option<String>,
+}
+
+impl BreakpointRequest {
+    pub fn at(location: Location) -> Self {
+        Self { location, condition: None, hit_condition: None, log_message: None }
+    }
+}
+
+/// Breakpoints that are replaced together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Group {
+    Source(Source),
+    Functions,
+    Instructions,
+    /// The session's own, for a stop on entry.
+    Entry,
+    /// The session's own, for running to a work-item.
+    RunTo,
+}
+
+impl Group {
+    fn is_users(&self) -> bool {
+        !matches!(self, Self::Entry | Self::RunTo)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BreakpointStatus {
+    pub id: BreakpointId,
+    pub point: Option<SourcePoint>,
+    pub binding: Binding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Binding {
+    /// With one of its addresses.
+    Bound(Pc),
+    /// With what it waits for.
+    Pending(String),
+    /// With the mistake. Where it is bound all the same, it stops and says so.
+    Failed(String),
+}
+
+pub(crate) struct Breakpoints {
+    all: BTreeMap<BreakpointId, Breakpoint>,
+    last_id: u32,
+    planted: HashMap<(Side, Pc), Vec<Arc<Owner>>>,
+    pub ledger: Arc<Ledger>,
+}
+
+impl Breakpoints {
+    pub fn new(waker: Waker) -> Self {
+        Self { all: BTreeMap::new(), last_id: 0, planted: HashMap::new(), ledger: Arc::new(Ledger::new(waker)) }
+    }
+
+    /// A breakpoint that is asked for again keeps its id and its counts.
+    pub fn replace(
+        &mut self,
+        group: &Group,
+        requests: Vec<BreakpointRequest>,
+        awaited: Option<Dim3>,
+        debuggee: &Debuggee,
+        sources: &Sources,
+    ) -> Vec<BreakpointId> {
+        let mut old: Vec<_> = self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).collect();
+        let add = |request: BreakpointRequest| {
+            // Editors send a breakpoint back on the line that it moved to.
+            let is_same = |old: &Breakpoint| {
+                let moved = old.status(sources).point.map(|point| Location::Line(point.source, point.line));
+                let location = moved.filter(|moved| *moved == request.location).unwrap_or(old.request.location.clone());
+                old.awaited == awaited && BreakpointRequest { location, ..old.request.clone() } == request
+            };
+            let (id, breakpoint) = match old.iter().position(|(_, old)| is_same(old)) {
+                Some(index) => old.remove(index),
+                None => {
+                    self.last_id += 1;
+                    let mut new = Breakpoint::new(BreakpointId(self.last_id), group.clone(), request, awaited);
+                    new.bind(debuggee.all_modules(), debuggee, sources);
+                    (new.id, new)
+                }
+            };
+            self.all.insert(id, breakpoint);
+            id
+        };
+        requests.into_iter().map(add).collect()
+    }
+
+    pub fn remove(&mut self, group: &Group) -> bool {
+        self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).count() > 0
+    }
+
+    pub fn group(&self, id: BreakpointId) -> Option<&Group> {
+        self.all.get(&id).map(|breakpoint| &breakpoint.group)
+    }
+
+    pub fn status(&self, id: BreakpointId, sources: &Sources) -> Option<BreakpointStatus> {
+        self.all.get(&id).map(|breakpoint| breakpoint.status(sources))
+    }
+
+    /// Of the user's own.
+    pub fn statuses(&self, sources: &Sources) -> Vec<BreakpointStatus> {
+        self.users().map(|breakpoint| breakpoint.status(sources)).collect()
+    }
+
+    fn users(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.all.values().filter(|breakpoint| breakpoint.group.is_users())
+    }
+
+    pub fn bind(&mut self, side: Side, modules: &[Arc<Module>], debuggee: &Debuggee, sources: &Sources) {
+        for breakpoint in self.all.values_mut() {
+            breakpoint.bind(modules.iter().map(|module| (side, module)), debuggee, sources);
+        }
+    }
+
+    pub fn unbind(&mut self, side: Side, module: ModuleId) {
+        for breakpoint in self.all.values_mut() {
+            for place in breakpoint.places.extract_if(.., |place| (place.side, place.module) == (side, module)) {
+                self.planted.remove(&(side, place.pc));
+            }
+        }
+    }
+
+    /// Forgets all that belongs to the run that has ended.
+    pub fn reset(&mut self) {
+        self.all.retain(|_, breakpoint| breakpoint.group.is_users());
+        self.all.values_mut().for_each(Breakpoint::reset);
+        self.planted.clear();
+        Side::BOTH.into_iter().for_each(|side| self.ledger.forget_hits(side));
+    }
+
+    /// Brings the back ends' traps into line with the breakpoints, or with none if they are not `armed`.
+    pub fn plant(&mut self, debuggee: &mut Debuggee, armed: bool) {
+        let mut wanted: HashMap<(Side, Pc), Vec<Arc<Owner>>> = HashMap::new();
+        let places = self.all.values().filter(|_| armed).flat_map(|breakpoint| &breakpoint.places);
+        for place in places.filter(|place| place.refusal.is_none()) {
+            wanted.entry((place.side, place.pc)).or_default().push(place.owner.clone());
+        }
+        for ((side, pc), _) in self.planted.extract_if(|key, _| !wanted.contains_key(key)) {
+            if let Err(error) = debuggee.control(side).and_then(|control| Ok(control.clear_trap(pc)?)) {
+                tracing::debug!("cannot clear the trap at {pc}: {error}");
+            }
+        }
+        for ((side, pc), owners) in wanted {
+            let is_same = |old: &Vec<Arc<Owner>>| old.iter().map(Arc::as_ptr).eq(owners.iter().map(Arc::as_ptr));
+            if self.planted.get(&(side, pc)).is_some_and(is_same) {
+                continue;
+            }
+            let modules = debuggee.modules[side].clone();
+            let trap = Arc::new(Trap { side, owners: owners.clone(), modules, ledger: self.ledger.clone() });
+            match debuggee.control(side).and_then(|control| Ok(control.set_trap(pc, trap)?)) {
+                Ok(()) => drop(self.planted.insert((side, pc), owners)),
+                Err(error) => {
+                    let places = self.all.values_mut().flat_map(|breakpoint| &mut breakpoint.places);
+                    for place in places.filter(|place| (place.side, place.pc) == (side, pc)) {
+                        place.refusal = Some(error.to_string());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Logs how many lines each log point has left out so far.
+    pub fn flush_log_counts(&self) {
+        for breakpoint in self.users() {
+            breakpoint.tally.take_left_out(|dispatch, count| self.ledger.log(trap::left_out(dispatch, count), None));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What the user can choose about a session.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub gpu: GpuChoice,
+    /// The numbers of the GPUs to debug. `None` is all of them.
+    pub devices: Option<Vec<u32>>,
+    pub simd_width: Option<u8>,
+    pub stop_on_entry: bool,
+    /// The program runs to its end with no stop.
+    pub no_debug: bool,
+    pub locking: Locking,
+    pub skip_trampolines: bool,
+    /// Build prefixes with their local prefixes. The first that matches is used.
+    pub source_map: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GpuChoice {
+    #[default]
+    Auto,
+    Builtin,
+    Hardware,
+    None,
+}
+
+/// Whether the other waves hold still while one is moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Locking {
+    pub on_step: bool,
+    pub on_continue: bool,
+}
+
+impl Default for Locking {
+    fn default() -> Self {
+        Self { on_step: true, on_continue: false }
+    }
+}
+
+/// Which events on the GPU are stops.
+#[derive(Clone, Debug)]
+pub struct Filters {
+    pub fault: bool,
+    pub barrier: bool,
+    pub launch: bool,
+    pub launch_condition: Option<String>,
+    pub module: bool,
+}
+
+impl Default for Filters {
+    fn default() -> Self {
+        Self { fault: true, barrier: true, launch: false, launch_condition: None, module: false }
+    }
+}

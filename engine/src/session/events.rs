@@ -1,0 +1,99 @@
+//! Takes in what the back ends report.
+
+use lanescope_target::Event as Report;
+
+use super::{Phase, Session};
+use crate::{Event, Reason, Result, Side, Thread};
+
+impl Session {
+    /// Never blocks, and does a bounded amount of work: if it returns `None` with more to do, the waker has been woken.
+    pub fn poll(&mut self) -> Option<Event> {
+        if self.events.is_empty() {
+            self.accept_terminal();
+            if self.take_reports() {
+                self.waker.wake_by_ref();
+            }
+            self.take_logs();
+        }
+        self.events.pop_front()
+    }
+
+    /// An event that has already happened.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    fn accept_terminal(&mut self) {
+        let Phase::Connecting(terminal) = &mut self.phase else { return };
+        match terminal.try_accept() {
+            Ok(None) => {}
+            Ok(Some(process)) => self.adopt(process),
+            Err(error) => {
+                self.end();
+                self.events.push_back(Event::LaunchFailed(error.to_string()));
+            }
+        }
+    }
+
+    /// Takes one report from each side, and returns whether there was any.
+    fn take_reports(&mut self) -> bool {
+        let mut any = false;
+        for side in [Side::Gpu, Side::Host] {
+            let Some(report) = self.debuggee.backend_mut(side).and_then(|backend| backend.poll()) else { continue };
+            any = true;
+            if let Err(error) = self.on_report(side, report) {
+                self.notice(format!("The debugger could not go on: {error}"));
+                if matches!(self.phase, Phase::Running) {
+                    self.stop_anywhere(side, Reason::Pause)
+                        .unwrap_or_else(|error| tracing::debug!("cannot stop: {error}"));
+                }
+            }
+        }
+        any
+    }
+
+    /// Takes what halted back ends have to say. A child process that prints without end must not keep us here.
+    pub(super) fn drain(&mut self) {
+        const MAX_REPORTS: usize = 10_000;
+        (0..MAX_REPORTS).all(|_| self.take_reports());
+    }
+
+    fn on_report(&mut self, side: Side, report: Report) -> Result<()> {
+        let is_running = matches!(self.phase, Phase::Running);
+        match report {
+            Report::ModulesLoaded(images) => return self.on_modules(side, &images),
+            Report::ModuleUnloaded(id) => self.on_unload(side, id),
+            Report::Stopped if is_running => return self.on_halted(side),
+            Report::LeadEnded if is_running => return self.on_lead_ended(side),
+            Report::Stopped | Report::LeadEnded => {}
+            Report::ThreadStarted(wave) => self.events.push_back(Event::ThreadStarted(Thread { side, wave })),
+            Report::ThreadEnded(wave) => self.events.push_back(Event::ThreadEnded(Thread { side, wave })),
+            Report::Output(stream, text) => {
+                self.take_logs();
+                self.events.push_back(Event::Output(stream, text));
+            }
+            Report::Notice(text) => self.notice(text),
+            Report::Exited(status) => {
+                self.halt_side(Side::Gpu);
+                while let Some(last) = self.debuggee.gpu.as_mut().and_then(|gpu| gpu.poll()) {
+                    if let Report::Notice(text) = last {
+                        self.notice(text);
+                    }
+                }
+                self.on_exit(status);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_logs(&mut self) {
+        for (line, location) in self.breakpoints.ledger.take_logs() {
+            self.events.push_back(Event::Log(line, location.map(|location| self.sources.present(&location))));
+        }
+    }
+
+    pub(super) fn flush_logs(&mut self) {
+        self.breakpoints.flush_log_counts();
+        self.take_logs();
+    }
+}
