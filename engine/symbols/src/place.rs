@@ -1,8 +1,12 @@
 //! Where a value is, in one lane and in many.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanescope_target::{Address, Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId};
+use lanescope_target::{
+    Address, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -31,7 +35,10 @@ pub struct Piece {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Places {
     /// Fit to pass to [`Inspect::read_memory`].
-    Memory { space: Space, offsets: Vec<u64> },
+    Memory {
+        space: Space,
+        offsets: Vec<u64>,
+    },
     Same(Place),
     Each(Vec<Place>),
 }
@@ -109,8 +116,8 @@ impl Places {
         place.unwrap_or_else(|| Place::Unavailable(Unavailable::other("not read")))
     }
 
-    /// Reads the `size` bytes that start `offset` bytes into each lane's value. Memory and a whole register take one
-    /// call to the back end.
+    /// Reads the `size` bytes that start `offset` bytes into each lane's value. [`Places::Memory`] and each
+    /// register take one call to the back end.
     pub fn read(&self, state: &dyn Inspect, wave: WaveId, lanes: LaneMask, offset: u64, size: usize) -> Column {
         match self {
             Self::Memory { space, offsets } => {
@@ -124,7 +131,18 @@ impl Places {
                 let whole = state.read_register(wave, lanes, *register);
                 collect(lanes, size, |lane| part(whole.get(lane)?, offset.saturating_add(*start as u64), size))
             }
-            _ => collect(lanes, size, |lane| self.get(lane).read(state, wave, lane, offset, size)),
+            _ => {
+                let state = Batched::new(state, lanes);
+                collect(lanes, size, |lane| self.get(lane).read(&state, wave, lane, offset, size))
+            }
+        }
+    }
+
+    /// Reads a register from where a frame has it. A copy of it has `size` bytes.
+    pub(crate) fn read_register(&self, state: &dyn Inspect, wave: WaveId, lanes: LaneMask, size: usize) -> Column {
+        match self {
+            Self::Same(Place::Register { register, offset: 0 }) => state.read_register(wave, lanes, *register),
+            _ => self.read(state, wave, lanes, 0, size),
         }
     }
 }
@@ -138,4 +156,36 @@ fn collect<B: AsRef<[u8]>>(lanes: LaneMask, size: usize, read: impl Fn(Lane) -> 
         }
     }
     column
+}
+
+/// Reads each register once for all the lanes, however many of them then ask for it.
+struct Batched<'a> {
+    state: &'a dyn Inspect,
+    lanes: LaneMask,
+    registers: RefCell<HashMap<Register, Column>>,
+}
+
+impl<'a> Batched<'a> {
+    fn new(state: &'a dyn Inspect, lanes: LaneMask) -> Self {
+        Self { state, lanes, registers: RefCell::default() }
+    }
+}
+
+impl Inspect for Batched<'_> {
+    fn read_register(&self, wave: WaveId, _: LaneMask, register: Register) -> Column {
+        let read = || self.state.read_register(wave, self.lanes, register);
+        self.registers.borrow_mut().entry(register).or_insert_with(read).clone()
+    }
+
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
+        self.state.read_memory(wave, lanes, space, offsets, size)
+    }
+
+    fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
+        self.state.call_stacks(wave)
+    }
+
+    fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
+        self.state.allocation(wave, address)
+    }
 }

@@ -95,8 +95,10 @@ mod tests {
     #[test]
     fn declarators_nest_as_in_c() {
         let int = Type::integer(4, true);
-        let constant = |inner: &Type| Type::derived(TypeKind::Qualified { qualifier: Qualifier::Const, inner: inner.clone() });
-        let function = Type::derived(TypeKind::Function { result: Type::void(), parameters: vec![int.clone()], variadic: true });
+        let constant =
+            |inner: &Type| Type::derived(TypeKind::Qualified { qualifier: Qualifier::Const, inner: inner.clone() });
+        let function =
+            Type::derived(TypeKind::Function { result: Type::void(), parameters: vec![int.clone()], variadic: true });
         assert_eq!(int.array(Some(3)).array(Some(2)).name(), "int[2][3]");
         assert_eq!(int.array(Some(3)).pointer(Space::Generic).name(), "int (*)[3]");
         assert_eq!(int.pointer(Space::Generic).array(None).name(), "int *[]");

@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use lanescope_target::Space;
 
-use crate::variable::Location;
+use crate::Location;
 
 /// Deeper chains of typedefs and arrays come only from damaged debug info.
-const MAX_CHAIN: usize = 64;
+pub(crate) const MAX_CHAIN: usize = 64;
 const POINTER_SIZE: u64 = 8;
 
 /// Cheap to clone.
@@ -214,6 +214,19 @@ impl FloatKind {
         }
     }
 
+    /// Debug info gives a size, and only the name tells two formats of one size apart.
+    pub(crate) fn named(name: &str, size: u64) -> Option<Self> {
+        match size {
+            2 if name.contains("bf16") || name.contains("bfloat") => Some(Self::BFloat16),
+            2 => Some(Self::Half),
+            4 => Some(Self::Single),
+            8 => Some(Self::Double),
+            16 if name.contains("128") => Some(Self::Quad),
+            16 => Some(Self::LongDouble),
+            _ => None,
+        }
+    }
+
     const fn name(self) -> &'static str {
         match self {
             Self::Half => "half",
@@ -226,7 +239,40 @@ impl FloatKind {
     }
 }
 
+impl TypeKind {
+    /// Compilers describe the wide characters as integers.
+    pub(crate) fn integer_named(name: &str, signed: bool) -> Self {
+        let is_character = ["wchar_t", "char8_t", "char16_t", "char32_t"].contains(&name);
+        if is_character { Self::Char { signed } } else { Self::Integer { signed } }
+    }
+}
+
+impl Enum {
+    /// Compilers widen a value to 64 bits with or without its sign, so only the bits of the type's own size count.
+    pub(crate) fn new(signed: bool, size: Option<u64>, mut enumerators: Vec<Enumerator>) -> Self {
+        if let Some(size @ 1..=8) = size {
+            let spare = 128 - 8 * size as u32;
+            for Enumerator { value, .. } in &mut enumerators {
+                *value = if signed { *value << spare >> spare } else { ((*value as u128) << spare >> spare) as i128 };
+            }
+        }
+        Self { signed, enumerators }
+    }
+}
+
 impl Definition {
+    /// A type that has only a name.
+    pub fn unspecified(name: &str) -> Self {
+        if name == "decltype(nullptr)" {
+            return Self::named(
+                name,
+                Some(POINTER_SIZE),
+                TypeKind::Pointer { target: Type::void(), space: Space::Generic },
+            );
+        }
+        Self::named(name, None, TypeKind::Void)
+    }
+
     pub fn unnamed(kind: TypeKind) -> Self {
         Self { kind, name: None, size: None, bound: None }
     }

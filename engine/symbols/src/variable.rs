@@ -1,11 +1,13 @@
-//! Variables, and the rules that say where they are.
+//! A variable of the program.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use lanescope_target::{Inspect, Lane, LaneMask, Unavailable, Wave};
+use lanescope_target::{Inspect, Lane, LaneMask, Wave};
 
-use crate::{Frame, Module, Places, Type};
+use crate::location::Machine;
+use crate::types::{Bound, MAX_CHAIN};
+use crate::{Frame, Location, Module, Places, Type, TypeKind};
 
 #[derive(Clone, Debug)]
 pub struct Variable {
@@ -23,14 +25,40 @@ pub struct Variable {
     pub location: Location,
 }
 
-#[derive(Clone, Debug)]
-pub struct Location;
-
 impl Variable {
-    pub fn locate(&self, _: &Module, _: &dyn Inspect, _: &Wave, _: &Frame, _: LaneMask) -> Places {
-        Places::unavailable(Unavailable::OptimizedOut)
+    /// `module` is the one that gave the variable. For a local, `frame` is at the address that was asked about.
+    pub fn locate(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lanes: LaneMask) -> Places {
+        Machine::new(module, state, wave.id, frame).locate(&self.location, lanes)
     }
-    pub fn type_in(&self, _: &Module, _: &dyn Inspect, _: &Wave, _: &Frame, _: Lane) -> Type {
-        self.ty.clone()
+
+    /// The variable's type, with the lengths that its variable-length arrays have in one lane.
+    pub fn type_in(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lane: Lane) -> Type {
+        let length = |bound: &Bound| {
+            let lanes = LaneMask::only(lane);
+            let places = Machine::new(module, state, wave.id, frame).locate(&bound.location, lanes);
+            Some(places.read(state, wave.id, lanes, 0, bound.size).word(lane).ok()?.wrapping_add(bound.addend))
+        };
+        with_lengths(&self.ty, &length, MAX_CHAIN).unwrap_or_else(|| self.ty.clone())
     }
+}
+
+/// `None` if the type has no length to fill in.
+fn with_lengths(ty: &Type, length: &dyn Fn(&Bound) -> Option<u64>, depth: usize) -> Option<Type> {
+    let fill = |inner| with_lengths(inner, length, depth.checked_sub(1)?);
+    let kind = match ty.kind() {
+        TypeKind::Array { element, count } => match &ty.definition().bound {
+            Some(bound) => {
+                TypeKind::Array { element: fill(element).unwrap_or_else(|| element.clone()), count: length(bound) }
+            }
+            None => TypeKind::Array { element: fill(element)?, count: *count },
+        },
+        TypeKind::Pointer { target, space } => TypeKind::Pointer { target: fill(target)?, space: *space },
+        TypeKind::Reference { target, space, rvalue } => {
+            TypeKind::Reference { target: fill(target)?, space: *space, rvalue: *rvalue }
+        }
+        TypeKind::Qualified { qualifier, inner } => TypeKind::Qualified { qualifier: *qualifier, inner: fill(inner)? },
+        TypeKind::Typedef(inner) => return fill(inner),
+        _ => return None,
+    };
+    Some(Type::derived(kind))
 }

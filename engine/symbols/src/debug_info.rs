@@ -1,0 +1,66 @@
+//! What each format's reader gives to a [`Module`](crate::Module).
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::function::{Function, ScopeId};
+use crate::lines::LineTable;
+use crate::{DebugLevel, Type, Variable};
+
+/// The code's side of debug info.
+pub(crate) trait DebugInfo: Send + Sync {
+    fn level(&self) -> DebugLevel;
+
+    fn files(&self) -> &[Arc<Path>];
+
+    /// At least the tables that have rows of `file`.
+    fn tables_of(&self, file: &Path) -> Vec<Arc<LineTable>>;
+
+    /// For code that has lines but no function.
+    fn table_at(&self, address: u64) -> Option<Arc<LineTable>>;
+
+    fn function_at(&self, address: u64) -> Option<Arc<Function>>;
+
+    /// At least the functions and inlined calls whose names have this [`identifier`](crate::names::identifier).
+    fn instances(&self, identifier: &str) -> Vec<Instance>;
+}
+
+/// The data's side of debug info. A key means something only to the reader that gave it out.
+pub(crate) trait DataInfo: Send + Sync {
+    /// Those declared directly in a scope, in their order, as they are at `address`.
+    fn variables(self: Arc<Self>, function: &Function, scope: ScopeId, address: u64) -> Vec<Variable>;
+
+    fn shared_variables(self: Arc<Self>, function: &Function) -> Vec<Variable>;
+
+    /// The definitions with this identifier. Those of the unit that holds `near` come first.
+    fn declarations(&self, kind: NameKind, identifier: &str, near: Option<u64>) -> Vec<Declaration>;
+
+    fn global(self: Arc<Self>, key: u64) -> Option<Variable>;
+
+    /// `key` is that of a type, or of a function's outermost scope.
+    fn type_of(self: Arc<Self>, key: u64) -> Type;
+
+    /// The qualified names outside functions and classes that start with `prefix`, in any order.
+    fn names_with_prefix(&self, prefix: &str) -> Vec<String>;
+}
+
+pub(crate) struct Instance {
+    pub name: Arc<str>,
+    pub linkage_name: Option<String>,
+    pub entry: u64,
+    pub is_inlined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NameKind {
+    Variable,
+    Type,
+    /// Its key is that of its type. One that is not scoped is declared twice: in its type, and beside it.
+    Enumerator,
+}
+
+pub(crate) struct Declaration {
+    /// Qualified.
+    pub name: String,
+    pub key: u64,
+}

@@ -1,0 +1,248 @@
+//! Lowers DWARF 2 to 5 into the model, a unit or a function at a time.
+
+mod entry;
+mod function;
+mod lines;
+mod outline;
+mod types;
+mod variables;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use gimli::{DebugTypeSignature, Reader as _, SectionId, UnitHeader, UnitType, constants as dw};
+use memchr::memmem;
+use parking_lot::{Mutex, RwLock};
+use rayon::prelude::*;
+
+use entry::Key;
+pub(crate) use lines::{FileNames, read_rows};
+use outline::Outline;
+
+use crate::DebugLevel;
+use crate::bytes::{self, Slice};
+use crate::debug_info::{DebugInfo, Instance};
+use crate::elf::Elf;
+use crate::function::Function;
+use crate::lines::LineTable;
+
+type Sections = gimli::Dwarf<Slice>;
+
+const SECTIONS: [SectionId; 13] = [
+    SectionId::DebugInfo,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugTypes,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Host,
+    /// Address classes name memory spaces.
+    Cuda,
+}
+
+pub(crate) struct Dwarf {
+    elf: Arc<Elf>,
+    dialect: Dialect,
+    sections: Arc<Sections>,
+    /// Those of `.debug_info`, of the supplement's, and of `.debug_types`, each in their order.
+    units: Vec<Unit>,
+    signatures: HashMap<DebugTypeSignature, Key>,
+    file_names: FileNames,
+    files: OnceLock<Vec<Arc<Path>>>,
+    /// Finds the unit and the function's entry for an address. It caches without locks of its own.
+    finder: OnceLock<Option<Mutex<addr2line::Context<Slice>>>>,
+    /// By the start of each of their ranges.
+    functions: RwLock<BTreeMap<u64, Arc<Function>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Home {
+    Info,
+    Supplement,
+    Types,
+}
+
+struct Unit {
+    home: Home,
+    header: UnitHeader<Slice>,
+    parsed: OnceLock<Option<gimli::Unit<Slice>>>,
+    files: OnceLock<Arc<[Arc<Path>]>>,
+    lines: OnceLock<Arc<LineTable>>,
+    outline: OnceLock<Outline>,
+}
+
+fn read_sections(elf: &Elf) -> Sections {
+    // Sections may be compressed.
+    let mut found: HashMap<_, _> = SECTIONS.par_iter().map(|&id| (id, elf.section(id.name()))).collect();
+    let Ok(sections) =
+        Sections::load(|id| Ok::<_, std::convert::Infallible>(found.remove(&id).unwrap_or_else(bytes::empty)));
+    sections
+}
+
+/// A pool thread that waits for its own subtasks takes up others', and one of those may wait for the cell that this
+/// thread is filling. A pool of our own runs only work that never waits so.
+fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    static POOL: OnceLock<Option<rayon::ThreadPool>> = OnceLock::new();
+    match POOL.get_or_init(|| rayon::ThreadPoolBuilder::new().build().ok()) {
+        Some(pool) => std::thread::scope(|scope| {
+            scope.spawn(|| pool.install(work)).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        }),
+        None => work(),
+    }
+}
+
+impl Dwarf {
+    /// `None` if the image has no DWARF.
+    pub fn load(elf: &Arc<Elf>, dialect: Dialect) -> Option<Arc<Self>> {
+        let file = Some(elf.debug_file()).filter(|file| file.has_section(".debug_info"))?;
+        let mut sections = in_parallel(|| read_sections(file));
+        if let Some(supplement) = file.supplement() {
+            sections.set_sup(in_parallel(|| read_sections(&supplement)));
+        }
+        let mut units = Vec::new();
+        let mut add = |home, headers: &mut dyn Iterator<Item = gimli::Result<UnitHeader<Slice>>>| {
+            for header in headers.map_while(|header| elf.warnings.check("debug info", header)) {
+                let (parsed, files, lines, outline) = Default::default();
+                units.push(Unit { home, header, parsed, files, lines, outline });
+            }
+        };
+        add(Home::Info, &mut sections.units());
+        add(Home::Supplement, &mut sections.sup().into_iter().flat_map(Sections::units));
+        add(Home::Types, &mut sections.type_units());
+        let signatures = units.iter().enumerate().filter_map(|(index, unit)| match unit.header.type_() {
+            UnitType::Type { type_signature, type_offset } => Some((type_signature, Key::new(index, type_offset))),
+            _ => None,
+        });
+        Some(Arc::new(Self {
+            signatures: signatures.collect(),
+            elf: elf.clone(),
+            dialect,
+            sections: Arc::new(sections),
+            units,
+            file_names: FileNames::default(),
+            files: OnceLock::new(),
+            finder: OnceLock::new(),
+            functions: RwLock::default(),
+        }))
+    }
+
+    fn check<T>(&self, result: gimli::Result<T>) -> Option<T> {
+        self.elf.warnings.check("debug info", result)
+    }
+
+    fn unit(&self, index: usize) -> Option<gimli::UnitRef<'_, Slice>> {
+        let unit = self.units.get(index)?;
+        let sections = if unit.home == Home::Supplement { self.sections.sup()? } else { &self.sections };
+        let parsed = unit.parsed.get_or_init(|| self.check(sections.unit(unit.header.clone()))).as_ref()?;
+        Some(parsed.unit_ref(sections))
+    }
+
+    /// The unit that holds an offset into a section.
+    fn unit_holding(&self, home: Home, offset: usize) -> Option<usize> {
+        let after = self.units.partition_point(|unit| (unit.home, unit.header.offset().0) <= (home, offset));
+        after.checked_sub(1).filter(|&index| self.units[index].home == home)
+    }
+
+    /// In the units' order.
+    fn each_unit<T: Send>(&self, find: impl Fn(usize) -> Vec<T> + Sync) -> Vec<T> {
+        if self.units.len() == 1 {
+            return find(0);
+        }
+        in_parallel(|| (0..self.units.len()).into_par_iter().flat_map_iter(&find).collect())
+    }
+
+    /// Far cheaper than reading the entries, which most libraries never need.
+    fn may_name(&self, identifier: &str) -> bool {
+        use gimli::Section;
+        let mut files = [Some(&*self.sections), self.sections.sup()].into_iter().flatten();
+        // The name ends there, or goes on with template arguments.
+        let words = ['\0', '<', ' '].map(|end| format!("{identifier}{end}"));
+        files.any(|file| {
+            let texts = [file.debug_str.reader(), file.debug_info.reader(), file.debug_types.reader()];
+            words.iter().any(|word| texts.iter().any(|text| memmem::find(text, word.as_bytes()).is_some()))
+        })
+    }
+
+    /// The unit that covers `address`, and the entry of the function there.
+    fn find(&self, address: u64) -> Option<(usize, Option<Key>)> {
+        let new_finder = || self.check(addr2line::Context::from_arc_dwarf(self.sections.clone())).map(Mutex::new);
+        let finder = self.finder.get_or_init(new_finder).as_ref()?.lock();
+        let unit = finder.find_dwarf_and_unit(address).skip_all_loads()?;
+        if unit.dwo_id.is_some() {
+            self.elf.warnings.add("split debug info gives only lines here; build without -gsplit-dwarf");
+        }
+        let index = self.unit_holding(Home::Info, unit.header.offset().0)?;
+        let mut outermost = None;
+        if let Some(mut frames) = self.check(finder.find_frames(address).skip_all_loads()) {
+            while let Some(Some(frame)) = self.check(frames.next()) {
+                outermost = frame.dw_die_offset;
+            }
+        }
+        Some((index, outermost.map(|offset| Key::new(index, offset))))
+    }
+}
+
+impl DebugInfo for Dwarf {
+    fn level(&self) -> DebugLevel {
+        let describes_data = |index| {
+            let Some(unit) = self.unit(index) else { return false };
+            let mut tags = (1..).map_while(|code| unit.abbreviations.get(code)).map(gimli::Abbreviation::tag);
+            tags.any(|tag| tag == dw::DW_TAG_base_type || tag == dw::DW_TAG_formal_parameter)
+        };
+        if (0..self.units.len()).any(describes_data) {
+            DebugLevel::Full
+        } else if gimli::Section::reader(&self.sections.debug_line).is_empty() {
+            DebugLevel::None
+        } else {
+            DebugLevel::Lines
+        }
+    }
+
+    fn files(&self) -> &[Arc<Path>] {
+        self.files.get_or_init(|| {
+            self.each_unit(|index| vec![self.files_of(index).len()]);
+            self.file_names.all()
+        })
+    }
+
+    fn tables_of(&self, file: &Path) -> Vec<Arc<LineTable>> {
+        let Some(file) = self.files().iter().find(|known| ***known == *file) else { return Vec::new() };
+        let mentions = |index: usize| {
+            self.units[index].home == Home::Info && self.files_of(index).iter().any(|known| Arc::ptr_eq(known, file))
+        };
+        self.each_unit(|index| mentions(index).then(|| self.lines_of(index)).into_iter().collect())
+    }
+
+    fn table_at(&self, address: u64) -> Option<Arc<LineTable>> {
+        Some(self.lines_of(self.find(address)?.0))
+    }
+
+    fn function_at(&self, address: u64) -> Option<Arc<Function>> {
+        let holds = |function: &Arc<Function>| function.part(address).is_some();
+        let known = self.functions.read().range(..=address).next_back().map(|(_, function)| function.clone());
+        known.filter(holds).or_else(|| {
+            let function = Arc::new(self.lower_function(&self.entry(self.find(address)?.1?)?)?);
+            self.functions.write().extend(function.ranges.iter().map(|range| (range.start, function.clone())));
+            Some(function).filter(holds)
+        })
+    }
+
+    fn instances(&self, identifier: &str) -> Vec<Instance> {
+        if !self.may_name(identifier) {
+            return Vec::new();
+        }
+        self.each_unit(|index| self.instances_in(index, identifier))
+    }
+}

@@ -1,0 +1,195 @@
+//! Lowers variables and their locations, and answers for the data's side of DWARF.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DebugAddrIndex, DwAt, DwAte, UnitOffset, constants as dw};
+use lanescope_target::Space;
+
+use super::entry::{Entry, Key, Value};
+use super::{Dialect, Dwarf};
+use crate::debug_info::{DataInfo, DebugInfo, Declaration, NameKind};
+use crate::function::{Function, ScopeId};
+use crate::location::{BaseType, Expression, Op, Part, Tables, decode};
+use crate::symbol_table::SymbolKind;
+use crate::{Location, Type, Variable};
+
+impl Tables for Entry<'_> {
+    fn address(&self, index: u64) -> Option<u64> {
+        self.unit.address(DebugAddrIndex(index as usize)).ok()
+    }
+
+    fn base_type(&self, offset: u64) -> Option<BaseType> {
+        let ty = self.dwarf.entry(Key::new(self.key.unit(), UnitOffset(offset as usize)))?;
+        let size = u8::try_from(ty.number(dw::DW_AT_byte_size)?).ok()?;
+        Some(match DwAte(ty.number(dw::DW_AT_encoding)? as u8) {
+            dw::DW_ATE_float => BaseType::Float { size },
+            encoding => {
+                BaseType::Integer { size, signed: matches!(encoding, dw::DW_ATE_signed | dw::DW_ATE_signed_char) }
+            }
+        })
+    }
+}
+
+/// Little-endian. A form with no sign is as wide as its type, or holds a value that is not negative.
+pub(super) fn constant_bytes(value: &Value) -> Option<Arc<[u8]>> {
+    match value {
+        AttributeValue::Block(bytes) | AttributeValue::String(bytes) => Some(bytes.bytes().into()),
+        AttributeValue::Data16(value) => Some(value.to_le_bytes().into()),
+        AttributeValue::Sdata(value) => Some(i128::from(*value).to_le_bytes().into()),
+        _ => Some(u128::from(value.udata_value()?).to_le_bytes().into()),
+    }
+}
+
+impl Entry<'_> {
+    pub fn space(&self) -> Space {
+        match self.number(dw::DW_AT_address_class) {
+            Some(class) if self.dwarf.dialect == Dialect::Cuda => crate::cuda::space_of_class(class),
+            _ => Space::Generic,
+        }
+    }
+
+    pub fn location(&self, name: DwAt) -> Location {
+        let mut choices = Vec::new();
+        match self.value(name) {
+            Some(AttributeValue::Exprloc(gimli::Expression(bytes)) | AttributeValue::Block(bytes)) => {
+                choices.push((Location::EVERYWHERE, decode(&bytes, self)));
+            }
+            Some(list) if let Some(Some(mut list)) = self.dwarf.check(self.unit.attr_locations(list.clone())) => {
+                while let Some(Some(choice)) = self.dwarf.check(list.next()) {
+                    choices.push((choice.range.begin..choice.range.end, decode(&choice.data.0, self)));
+                }
+            }
+            _ => {}
+        }
+        // The linker leaves address 0 to an object that it discarded.
+        let is_discarded =
+            |expression: &Expression| matches!(expression.parts(), [Part { ops, .. }] if ops[..] == [Op::Address(0)]);
+        choices.retain(|(_, expression)| self.dwarf.dialect == Dialect::Cuda || !is_discarded(expression));
+        Location::new(choices, self.space())
+    }
+
+    pub fn variable_location(&self) -> Location {
+        if self.has(dw::DW_AT_location) {
+            return self.location(dw::DW_AT_location);
+        }
+        // The abstract instance of an inlined function holds its constants and its statics.
+        let inherited = self.inherited(|entry| match entry.raw_value(dw::DW_AT_const_value) {
+            Some(value) => Some(Location::always(Expression::new(vec![Op::Bytes(constant_bytes(&value)?)]))),
+            None => entry.has(dw::DW_AT_location).then(|| entry.location(dw::DW_AT_location)),
+        });
+        inherited.unwrap_or_default()
+    }
+}
+
+impl Dwarf {
+    fn variable(self: &Arc<Self>, entry: &Entry<'_>) -> Variable {
+        let declared = entry.declared();
+        Variable {
+            name: entry.name().unwrap_or_default().into(),
+            ty: self.type_named_by(entry),
+            line: declared.as_ref().map_or(0, |declared| declared.line),
+            file: declared.map(|declared| declared.file),
+            is_parameter: entry.tag() == dw::DW_TAG_formal_parameter,
+            artificial: entry.inherited(|entry| entry.flag(dw::DW_AT_artificial).then_some(())).is_some(),
+            shadowed: false,
+            location: entry.variable_location(),
+        }
+    }
+
+    fn shared_in(self: &Arc<Self>, scope: &Entry<'_>, max_depth: isize) -> Vec<Variable> {
+        let variables = scope.descendants(max_depth, |tag| tag == dw::DW_TAG_variable);
+        variables
+            .iter()
+            .filter(|(_, entry)| entry.space() == Space::Shared)
+            .map(|(_, entry)| self.variable(entry))
+            .collect()
+    }
+}
+
+fn own_variables<'a>(scope: &Entry<'a>) -> Vec<Entry<'a>> {
+    const TAGS: [gimli::DwTag; 3] =
+        [dw::DW_TAG_formal_parameter, dw::DW_TAG_variable, dw::DW_TAG_GNU_formal_parameter_pack];
+    let children = scope.children(&TAGS).flat_map(|child| match child.tag() {
+        dw::DW_TAG_GNU_formal_parameter_pack => child.children(&TAGS[..1]).collect(),
+        _ => vec![child],
+    });
+    children.filter(|child| !child.flag(dw::DW_AT_declaration)).collect()
+}
+
+impl DataInfo for Dwarf {
+    fn variables(self: Arc<Self>, function: &Function, scope: ScopeId, _: u64) -> Vec<Variable> {
+        let Some(scope) = self.entry(Key(function.scopes.get(scope).key)) else { return Vec::new() };
+        let mut entries = own_variables(&scope);
+        // An instance may leave out what was optimised away. The name must still not mean some outer variable.
+        if let Some(origin) = scope.follow(dw::DW_AT_abstract_origin) {
+            let present: HashSet<_> = entries.iter().map(Entry::name).collect();
+            entries.extend(own_variables(&origin).into_iter().filter(|entry| !present.contains(&entry.name())));
+        }
+        entries.iter().map(|entry| self.variable(entry)).collect()
+    }
+
+    /// Nothing says which kernel has called a function, so another function's are listed only if there is one kernel.
+    fn shared_variables(self: Arc<Self>, function: &Function) -> Vec<Variable> {
+        let key = Key(function.scopes.get(ScopeId::ROOT).key);
+        let mut found = match self.entry(key) {
+            _ if self.dialect == Dialect::Host => Vec::new(),
+            _ if self.elf.cuda_kernel_count() == 1 => {
+                let roots = (0..self.units.len()).filter_map(|unit| self.root(unit));
+                roots.flat_map(|root| self.shared_in(&root, isize::MAX)).collect()
+            }
+            Some(entry) => {
+                let outer = self.root(key.unit()).map(|root| self.shared_in(&root, 1)).unwrap_or_default();
+                [self.shared_in(&entry, isize::MAX), outer].concat()
+            }
+            None => Vec::new(),
+        };
+        let mut seen = HashSet::new();
+        found.retain(|variable| !variable.location.is_nowhere() && seen.insert((variable.name.clone(), variable.line)));
+        found
+    }
+
+    fn declarations(&self, kind: NameKind, identifier: &str, near: Option<u64>) -> Vec<Declaration> {
+        if !self.may_name(identifier) {
+            return Vec::new();
+        }
+        let own = near
+            .and_then(|address| self.function_at(address))
+            .map(|function| Key(function.scopes.get(ScopeId::ROOT).key).unit());
+        let mut found = self.each_unit(|index| self.declarations_in(index, kind, identifier));
+        // Another unit's static is a last resort.
+        found.sort_by_cached_key(|declaration| {
+            let entry = self.entry(Key(declaration.key));
+            let is_external =
+                entry.and_then(|entry| entry.inherited(|entry| entry.flag(dw::DW_AT_external).then_some(())));
+            (Some(Key(declaration.key).unit()) != own, is_external.is_none())
+        });
+        found
+    }
+
+    fn global(self: Arc<Self>, key: u64) -> Option<Variable> {
+        let entry = self.entry(Key(key))?;
+        let mut variable = self.variable(&entry);
+        let is_external = entry.inherited(|entry| entry.flag(dw::DW_AT_external).then_some(())).is_some();
+        let symbol = entry.linkage_name().unwrap_or_else(|| variable.name.to_string());
+        if let Some(slot) = self.elf.slot_of(&symbol).filter(|_| is_external) {
+            variable.location = Location::always(Expression::new(vec![Op::Address(slot), Op::Deref(8)]));
+        } else if is_external && variable.location.is_nowhere() {
+            // An inline variable is described in each unit that uses it, and kept in one.
+            let kept = self.elf.symbols().iter().find(|found| found.kind == SymbolKind::Data && *found.name == *symbol);
+            let address = |kept: &crate::symbol_table::Symbol| {
+                Location::always(Expression::new(vec![Op::Address(kept.range.start)]))
+            };
+            variable.location = kept.map(address).unwrap_or_default();
+        }
+        Some(variable)
+    }
+
+    fn type_of(self: Arc<Self>, key: u64) -> Type {
+        Type::lazy(self, key)
+    }
+
+    fn names_with_prefix(&self, prefix: &str) -> Vec<String> {
+        self.each_unit(|index| self.names_in(index, prefix))
+    }
+}

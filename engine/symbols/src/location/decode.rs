@@ -1,0 +1,243 @@
+//! Decodes DWARF expressions. gimli cannot: its register numbers have 16 bits, and GPUs' have up to 64.
+
+use gimli::{DwOp, EndianSlice, LittleEndian, Reader, constants as dw};
+use lanescope_target::Unavailable;
+
+use super::{Binary, Expression, Op, Part};
+
+/// The parts of a unit that an expression can refer to. Unwind rules have none.
+pub(crate) trait Tables {
+    fn address(&self, _index: u64) -> Option<u64> {
+        None
+    }
+
+    fn base_type(&self, _offset: u64) -> Option<BaseType> {
+        None
+    }
+}
+
+impl Tables for () {}
+
+#[derive(Clone, Copy)]
+pub(crate) enum BaseType {
+    Integer { size: u8, signed: bool },
+    Float { size: u8 },
+}
+
+pub(crate) fn decode(bytes: &[u8], tables: &dyn Tables) -> Expression {
+    let mut decoder = Decoder { input: EndianSlice::new(bytes, LittleEndian), tables, part: PartBuilder::default() };
+    let mut parts = Vec::new();
+    while !decoder.input.is_empty() {
+        decoder.part.starts.push((decoder.input.len(), decoder.part.ops.len()));
+        match decoder.next() {
+            Ok(None) => {}
+            Ok(piece) => parts.push(std::mem::take(&mut decoder.part).finish(piece)),
+            Err(_) => return Expression::new(vec![damaged()]),
+        }
+    }
+    if parts.is_empty() {
+        decoder.part.starts.push((0, decoder.part.ops.len()));
+        parts.push(decoder.part.finish(None));
+    }
+    Expression::from_parts(parts)
+}
+
+fn damaged() -> Op {
+    Op::Fail(Unavailable::other("its location is damaged"))
+}
+
+/// Positions count the bytes that are left.
+#[derive(Default)]
+struct PartBuilder {
+    ops: Vec<Op>,
+    /// The position and index of each operation.
+    starts: Vec<(usize, usize)>,
+    /// The index of each jump, and the position that it goes to.
+    jumps: Vec<(usize, Option<usize>)>,
+    /// The type of the top of the stack, once it has one. The machine computes with plain words only.
+    typed: Option<BaseType>,
+}
+
+impl PartBuilder {
+    fn finish(mut self, piece: Option<(u64, u64)>) -> Part {
+        for (index, target) in self.jumps {
+            let found = self.starts.binary_search_by(|(position, _)| target.cmp(&Some(*position)));
+            match (&mut self.ops[index], found) {
+                (Op::Jump(distance) | Op::JumpUnlessZero(distance), Ok(found)) => {
+                    *distance = self.starts[found].1 as isize - index as isize - 1;
+                }
+                (op, _) => *op = damaged(),
+            }
+        }
+        Part { ops: self.ops, piece }
+    }
+}
+
+struct Decoder<'a> {
+    input: EndianSlice<'a, LittleEndian>,
+    tables: &'a dyn Tables,
+    part: PartBuilder,
+}
+
+impl Decoder<'_> {
+    /// Returns the size and offset of a piece that ends here.
+    fn next(&mut self) -> gimli::Result<Option<(u64, u64)>> {
+        let code = DwOp(self.input.read_u8()?);
+        match code {
+            dw::DW_OP_piece => return Ok(Some((self.input.read_uleb128()?.saturating_mul(8), 0))),
+            dw::DW_OP_bit_piece => return Ok(Some((self.input.read_uleb128()?, self.input.read_uleb128()?))),
+            dw::DW_OP_nop | dw::DW_OP_GNU_uninit => return Ok(None),
+            dw::DW_OP_stack_value => self.part.ops.push(Op::StackValue),
+            dw::DW_OP_convert | dw::DW_OP_GNU_convert => self.convert()?,
+            _ => {
+                if self.part.typed.is_some() {
+                    self.part.ops.push(Op::unsupported("typed arithmetic"));
+                }
+                let op = self.operation(code)?;
+                self.part.ops.push(op);
+            }
+        }
+        Ok(None)
+    }
+
+    fn convert(&mut self) -> gimli::Result<()> {
+        let offset = self.input.read_uleb128()?;
+        let target = if offset == 0 { None } else { self.tables.base_type(offset) };
+        self.part.ops.extend(match (self.part.typed, target) {
+            (None | Some(BaseType::Integer { .. }), None) if offset == 0 => None,
+            (None | Some(BaseType::Integer { .. }), Some(BaseType::Integer { size: size @ 1..=8, signed })) => {
+                Some(Op::Convert { size, signed })
+            }
+            _ => Some(Op::unsupported("a floating-point or wide conversion")),
+        });
+        self.part.typed = target;
+        Ok(())
+    }
+
+    /// Completes an operation that pushes a value of the type whose offset comes next.
+    fn typed(&mut self, op: Op) -> gimli::Result<Op> {
+        self.part.typed = self.tables.base_type(self.input.read_uleb128()?);
+        Ok(match self.part.typed {
+            Some(BaseType::Integer { size: size @ 1..=8, signed }) => self.then(op, Op::Convert { size, signed }),
+            Some(BaseType::Float { size: 1..=8 }) => op,
+            _ => Op::unsupported("a value wider than a word"),
+        })
+    }
+
+    fn then(&mut self, first: Op, second: Op) -> Op {
+        self.part.ops.push(first);
+        second
+    }
+
+    fn plus(&mut self, offset: u64) -> Op {
+        self.then(Op::Constant(offset), Op::Binary(Binary::Add))
+    }
+
+    fn jump(&mut self, op: Op) -> gimli::Result<Op> {
+        let distance = isize::from(self.input.read_i16()?);
+        self.part.jumps.push((self.part.ops.len(), self.input.len().checked_add_signed(-distance)));
+        Ok(op)
+    }
+
+    fn block(&mut self) -> gimli::Result<&[u8]> {
+        let length = self.input.read_uleb128()?;
+        Ok(self.input.split(length as usize)?.slice())
+    }
+
+    fn operation(&mut self, code: DwOp) -> gimli::Result<Op> {
+        let within = |first: DwOp| code.0.checked_sub(first.0).filter(|&index| index < 32).map(u64::from);
+        let input = &mut self.input;
+        Ok(match code {
+            _ if let Some(value) = within(dw::DW_OP_lit0) => Op::Constant(value),
+            _ if let Some(register) = within(dw::DW_OP_reg0) => Op::Register(register),
+            _ if let Some(register) = within(dw::DW_OP_breg0) => {
+                Op::RegisterValue { register, offset: input.read_sleb128()? }
+            }
+            _ if let Some(binary) = binary(code) => Op::Binary(binary),
+            dw::DW_OP_regx => Op::Register(input.read_uleb128()?),
+            dw::DW_OP_bregx => Op::RegisterValue { register: input.read_uleb128()?, offset: input.read_sleb128()? },
+            dw::DW_OP_addr => Op::Address(input.read_u64()?),
+            dw::DW_OP_addrx | dw::DW_OP_GNU_addr_index => {
+                self.tables.address(input.read_uleb128()?).map_or_else(damaged, Op::Address)
+            }
+            dw::DW_OP_constx | dw::DW_OP_GNU_const_index => {
+                self.tables.address(input.read_uleb128()?).map_or_else(damaged, Op::Constant)
+            }
+            dw::DW_OP_const1u => Op::Constant(input.read_u8()?.into()),
+            dw::DW_OP_const1s => Op::Constant(input.read_i8()? as u64),
+            dw::DW_OP_const2u => Op::Constant(input.read_u16()?.into()),
+            dw::DW_OP_const2s => Op::Constant(input.read_i16()? as u64),
+            dw::DW_OP_const4u => Op::Constant(input.read_u32()?.into()),
+            dw::DW_OP_const4s => Op::Constant(input.read_i32()? as u64),
+            dw::DW_OP_const8u | dw::DW_OP_const8s => Op::Constant(input.read_u64()?),
+            dw::DW_OP_constu => Op::Constant(input.read_uleb128()?),
+            dw::DW_OP_consts => Op::Constant(input.read_sleb128()? as u64),
+            dw::DW_OP_plus_uconst => input.read_uleb128().map(|offset| self.plus(offset))?,
+            dw::DW_OP_fbreg => {
+                self.part.ops.push(Op::FrameBase);
+                input.read_sleb128().map(|offset| self.plus(offset as u64))?
+            }
+            dw::DW_OP_call_frame_cfa => Op::Cfa,
+            dw::DW_OP_form_tls_address | dw::DW_OP_GNU_push_tls_address => Op::ThreadLocal,
+            dw::DW_OP_deref => Op::Deref(8),
+            dw::DW_OP_deref_size => Op::Deref(input.read_u8()?),
+            dw::DW_OP_dup => Op::Pick(0),
+            dw::DW_OP_over => Op::Pick(1),
+            dw::DW_OP_pick => Op::Pick(input.read_u8()?),
+            dw::DW_OP_drop => Op::Drop,
+            dw::DW_OP_swap => Op::Swap,
+            dw::DW_OP_rot => Op::Rotate,
+            dw::DW_OP_abs => Op::Abs,
+            dw::DW_OP_neg => Op::Negate,
+            dw::DW_OP_not => Op::Not,
+            dw::DW_OP_skip => self.jump(Op::Jump(0))?,
+            dw::DW_OP_bra => self.jump(Op::JumpUnlessZero(0))?,
+            dw::DW_OP_implicit_value => Op::Bytes(self.block()?.into()),
+            dw::DW_OP_regval_type | dw::DW_OP_GNU_regval_type => {
+                let register = input.read_uleb128()?;
+                self.typed(Op::RegisterValue { register, offset: 0 })?
+            }
+            dw::DW_OP_deref_type | dw::DW_OP_GNU_deref_type => {
+                input.read_u8().and_then(|size| self.typed(Op::Deref(size)))?
+            }
+            // These ask for what a caller once held, or point at what has no address.
+            dw::DW_OP_entry_value | dw::DW_OP_GNU_entry_value => {
+                self.block().map(|_| Op::Fail(Unavailable::OptimizedOut))?
+            }
+            dw::DW_OP_GNU_parameter_ref => input.read_u32().map(|_| Op::Fail(Unavailable::OptimizedOut))?,
+            dw::DW_OP_implicit_pointer | dw::DW_OP_GNU_implicit_pointer => {
+                self.give_up(Op::Fail(Unavailable::OptimizedOut))
+            }
+            _ => self.give_up(Op::unsupported(code)),
+        })
+    }
+
+    /// For an operation whose length is unknown.
+    fn give_up(&mut self, op: Op) -> Op {
+        self.input.empty();
+        op
+    }
+}
+
+fn binary(code: DwOp) -> Option<Binary> {
+    Some(match code {
+        dw::DW_OP_plus => Binary::Add,
+        dw::DW_OP_minus => Binary::Subtract,
+        dw::DW_OP_mul => Binary::Multiply,
+        dw::DW_OP_div => Binary::Divide,
+        dw::DW_OP_mod => Binary::Modulo,
+        dw::DW_OP_and => Binary::And,
+        dw::DW_OP_or => Binary::Or,
+        dw::DW_OP_xor => Binary::Xor,
+        dw::DW_OP_shl => Binary::ShiftLeft,
+        dw::DW_OP_shr => Binary::ShiftRight,
+        dw::DW_OP_shra => Binary::ShiftRightSigned,
+        dw::DW_OP_eq => Binary::Equal,
+        dw::DW_OP_ne => Binary::NotEqual,
+        dw::DW_OP_lt => Binary::Less,
+        dw::DW_OP_le => Binary::LessOrEqual,
+        dw::DW_OP_gt => Binary::Greater,
+        dw::DW_OP_ge => Binary::GreaterOrEqual,
+        _ => return None,
+    })
+}

@@ -1,0 +1,54 @@
+//! The rules that say where a value is, and the one machine that runs them, for DWARF, SPIR-V and unwinding alike.
+
+mod decode;
+mod expression;
+mod machine;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_target::Space;
+
+pub(crate) use decode::{BaseType, Tables, decode};
+pub(crate) use expression::{Binary, Expression, Op, Part};
+pub(crate) use machine::{Machine, join};
+
+/// Where a variable is, by the address of the code. By default it is nowhere.
+#[derive(Clone, Debug, Default)]
+pub struct Location {
+    choices: Arc<[(Range<u64>, Expression)]>,
+    /// What the addresses in the rules refer to.
+    space: Space,
+}
+
+impl Location {
+    pub(crate) const EVERYWHERE: Range<u64> = 0..u64::MAX;
+
+    pub(crate) fn new(choices: Vec<(Range<u64>, Expression)>, space: Space) -> Self {
+        Self { choices: choices.into(), space }
+    }
+
+    pub(crate) fn always(expression: Expression) -> Self {
+        Self::new(vec![(Self::EVERYWHERE, expression)], Space::Generic)
+    }
+
+    pub(crate) fn is_nowhere(&self) -> bool {
+        self.choices.is_empty()
+    }
+
+    /// The same rules, where a register stands for the address that it holds, as it does in a frame base.
+    pub(crate) fn into_address(self) -> Self {
+        let choices = self.choices.iter().map(|(range, expression)| match expression.parts() {
+            [Part { ops, piece: None }] if let [Op::Register(register)] = ops[..] => {
+                (range.clone(), Expression::new(vec![Op::RegisterValue { register, offset: 0 }]))
+            }
+            _ => (range.clone(), expression.clone()),
+        });
+        Self::new(choices.collect(), self.space)
+    }
+
+    fn at(&self, address: u64) -> Option<&Expression> {
+        let mut choices = self.choices.iter();
+        choices.find(|(range, _)| range.contains(&address) || *range == Self::EVERYWHERE).map(|(_, found)| found)
+    }
+}
