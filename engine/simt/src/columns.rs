@@ -1,5 +1,7 @@
 //! A wave's values, kept as columns across its lanes.
 
+use std::cell::Cell;
+
 use lanescope_target::LaneMask;
 
 /// Lanes that are computed together. Loops over a fixed number vectorise, and every width is a multiple of it.
@@ -48,12 +50,13 @@ impl Slot {
 pub struct Columns {
     cells: Vec<[u64; CHUNK]>,
     chunks: usize,
+    all: LaneMask,
 }
 
 impl Columns {
     pub fn new(count: u32, width: u8) -> Self {
         let chunks = usize::from(width) / CHUNK;
-        Self { cells: vec![[0; CHUNK]; count as usize * chunks], chunks }
+        Self { cells: vec![[0; CHUNK]; count as usize * chunks], chunks, all: LaneMask::below(width.into()) }
     }
 
     #[inline]
@@ -91,29 +94,32 @@ impl Columns {
         inputs: [Col; N],
         compute: impl Fn([u64; N]) -> u64,
     ) {
-        let (cells, chunks) = (self.cells.as_mut_slice(), self.chunks);
-        let (mut remaining, mut chunk) = (lanes.0, 0);
-        while remaining != 0 {
-            let bits = remaining as u8;
-            if bits != 0 {
-                let rows: [&[u64; CHUNK]; N] = std::array::from_fn(|n| &cells[inputs[n].0 as usize * chunks + chunk]);
-                let mut results = [0; CHUNK];
-                for (lane, result) in results.iter_mut().enumerate() {
-                    *result = compute(std::array::from_fn(|n| rows[n][lane]));
-                }
-                let target = &mut cells[out.0 as usize * chunks + chunk];
-                if bits == u8::MAX {
-                    *target = results;
-                } else {
-                    let keep = &KEPT[usize::from(bits)];
-                    for lane in 0..CHUNK {
-                        target[lane] = target[lane] & keep[lane] | results[lane] & !keep[lane];
-                    }
-                }
+        let chunks = self.chunks;
+        let cells = Cell::from_mut(self.cells.as_mut_slice()).as_slice_of_cells();
+        let column = |column: Col| &cells[column.0 as usize * chunks..][..chunks];
+        let (out, inputs) = (column(out), inputs.map(column));
+        if lanes == self.all {
+            for (chunk, target) in out.iter().enumerate() {
+                target.set(compute_chunk(inputs, chunk, &compute));
             }
-            remaining >>= CHUNK;
-            chunk += 1;
+            return;
         }
+        // Skipping idle chunks would cost more in mispredicted branches than it saves.
+        for (chunk, target) in out.iter().enumerate() {
+            let (old, new, keep) = (target.get(), compute_chunk(inputs, chunk, &compute), kept(lanes, chunk));
+            target.set(std::array::from_fn(|lane| new[lane] ^ (old[lane] ^ new[lane]) & keep[lane]));
+        }
+    }
+
+    /// The union of the bits that `compute` gives for the values of `lanes`.
+    #[inline(always)]
+    pub fn union(&self, lanes: LaneMask, column: Col, compute: impl Fn(u64) -> u64) -> u64 {
+        let mut unions = [0; CHUNK];
+        for (chunk, values) in self.column(column).as_chunks::<CHUNK>().0.iter().enumerate() {
+            let keep = kept(lanes, chunk);
+            unions = std::array::from_fn(|lane| unions[lane] | compute(values[lane]) & !keep[lane]);
+        }
+        unions.into_iter().fold(0, |all, bits| all | bits)
     }
 
     /// Like [`Columns::map`], for costly functions: `compute` sees only `lanes`.
@@ -126,7 +132,7 @@ impl Columns {
         mut compute: impl FnMut([u64; N]) -> u64,
     ) {
         let width = self.width();
-        let cells = std::cell::Cell::from_mut(self.cells.as_flattened_mut()).as_slice_of_cells();
+        let cells = Cell::from_mut(self.cells.as_flattened_mut()).as_slice_of_cells();
         let column = |column: Col| &cells[column.0 as usize * width..][..width];
         let (out, inputs) = (column(out), inputs.map(column));
         each_lane(lanes, |lane| out[lane].set(compute(inputs.map(|input| input[lane].get()))));
@@ -137,7 +143,7 @@ impl Columns {
         self.map(lanes, out, [], |[]| value);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn copy(&mut self, lanes: LaneMask, out: Col, input: Col) {
         self.map(lanes, out, [input], |[value]| value);
     }
@@ -158,7 +164,12 @@ impl Columns {
     /// Those of `lanes` in which a boolean is true.
     #[inline]
     pub fn truth(&self, lanes: LaneMask, column: Col) -> LaneMask {
-        self.select(lanes, column, |value| value & 1 != 0)
+        let mut passed = 0;
+        for (chunk, values) in self.column(column).as_chunks::<CHUNK>().0.iter().enumerate() {
+            passed |=
+                (0..CHUNK).fold(0, |bits, lane| bits | values[lane].wrapping_neg() & 1 << lane) << (chunk * CHUNK);
+        }
+        LaneMask(passed) & lanes
     }
 
     /// Those of `lanes` whose value passes `test`.
@@ -179,6 +190,27 @@ impl Columns {
     }
 }
 
+#[inline(always)]
+fn compute_chunk<const N: usize>(
+    inputs: [&[Cell<[u64; CHUNK]>]; N],
+    chunk: usize,
+    compute: impl Fn([u64; N]) -> u64,
+) -> [u64; CHUNK] {
+    let (mut rows, mut results) = ([[0; CHUNK]; N], [0; CHUNK]);
+    for (row, input) in rows.iter_mut().zip(inputs) {
+        *row = input[chunk].get();
+    }
+    for (lane, result) in results.iter_mut().enumerate() {
+        *result = compute(std::array::from_fn(|input| rows[input][lane]));
+    }
+    results
+}
+
+#[inline(always)]
+fn kept(lanes: LaneMask, chunk: usize) -> &'static [u64; CHUNK] {
+    &KEPT[usize::from(lanes.0.wrapping_shr((chunk * CHUNK) as u32) as u8)]
+}
+
 /// For each mask of a chunk, all ones in the lanes that it leaves out.
 static KEPT: [[u64; CHUNK]; 256] = {
     let mut table = [[0; CHUNK]; 256];
@@ -191,16 +223,10 @@ static KEPT: [[u64; CHUNK]; 256] = {
     table
 };
 
-/// Visits lanes in rising order, with a plain counted loop when they have no gaps.
+/// Visits lanes in rising order. `visit` is called in one place only, so that it is inlined.
 #[inline(always)]
 pub fn each_lane(lanes: LaneMask, mut visit: impl FnMut(usize)) {
     let mut remaining = lanes.0;
-    if remaining & remaining.wrapping_add(1) == 0 {
-        for lane in 0..remaining.trailing_ones() as usize {
-            visit(lane);
-        }
-        return;
-    }
     while remaining != 0 {
         visit(remaining.trailing_zeros() as usize);
         remaining &= remaining - 1;

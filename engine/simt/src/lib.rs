@@ -3,6 +3,7 @@
 //! An instruction set turns a kernel into actions on a wave's columns. Memory, divergence, groups, the order in which
 //! they run and the debugger's hold on them know nothing of it. This crate must not know debug info or sessions.
 
+mod action;
 mod columns;
 mod debug;
 mod gpu;

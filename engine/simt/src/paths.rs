@@ -37,11 +37,13 @@ struct Path {
 }
 
 impl Path {
+    /// Orders the ranks of the calls and then of the instruction, like words in a dictionary.
+    #[inline]
     fn compare(&self, calls: &[Call], at: Target) -> Ordering {
-        fn ranks(calls: &[Call], at: Target) -> impl Iterator<Item = u64> {
-            calls.iter().map(|call| call.at.rank).chain([at.rank])
-        }
-        ranks(&self.calls, self.at).cmp(ranks(calls, at))
+        let common = self.calls.iter().zip(calls).take_while(|(a, b)| a.at.rank == b.at.rank).count();
+        let rank = |calls: &[Call], at: Target| calls.get(common).map_or(at, |call| call.at).rank;
+        // Lanes that one call took to different functions can have equal ranks.
+        rank(&self.calls, self.at).cmp(&rank(calls, at)).then((self.calls.len(), self.at.op).cmp(&(calls.len(), at.op)))
     }
 
     fn position(&self) -> Position<'_> {
@@ -116,6 +118,13 @@ impl Paths {
         insert(&mut self.waiting, Path { lanes, at: target, calls: self.calls.clone() });
     }
 
+    /// Sends some of the active lanes into a function. The rest must [`call`](Self::call) another.
+    pub fn split_into(&mut self, lanes: LaneMask, call: Call, entry: Target) {
+        self.calls.push(call);
+        self.split(lanes, entry);
+        self.calls.pop();
+    }
+
     #[inline]
     pub fn call(&mut self, call: Call, entry: u32) {
         self.calls.push(call);
@@ -181,9 +190,11 @@ impl Paths {
     }
 }
 
+#[inline]
 fn insert(paths: &mut Vec<Path>, path: Path) {
-    match paths.binary_search_by(|other| other.compare(&path.calls, path.at).reverse()) {
-        Ok(same) => paths[same].lanes |= path.lanes,
-        Err(place) => paths.insert(place, path),
+    let later = paths.iter().rposition(|other| other.compare(&path.calls, path.at).is_ge());
+    match later {
+        Some(same) if paths[same].compare(&path.calls, path.at).is_eq() => paths[same].lanes |= path.lanes,
+        _ => paths.insert(later.map_or(0, |later| later + 1), path),
     }
 }

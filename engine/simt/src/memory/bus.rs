@@ -7,6 +7,23 @@ use super::{GlobalCache, Pointee, Variable, offset_within, variable_start, word_
 use crate::columns::{Col, each_lane};
 use crate::wave::{Fault, WaveState};
 
+/// Runs a loop over lanes with `$size` as a constant, for the common sizes.
+macro_rules! by_size {
+    ($size:ident, $run:expr) => {
+        match $size {
+            4 => {
+                let $size = 4;
+                $run
+            }
+            8 => {
+                let $size = 8;
+                $run
+            }
+            _ => $run,
+        }
+    };
+}
+
 /// One scalar of a value in memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
@@ -78,14 +95,13 @@ impl Bus<'_> {
             && let Some(limit) = region.size.checked_sub(access.size)
             && (region.writable || !access.writes)
         {
-            let addresses = wave.columns.column(pointer);
-            let (mut outside, mut differing) = (0, 0);
-            each_lane(lanes, |lane| {
-                let offset = addresses[lane].wrapping_sub(region.start);
-                outside |= offset | limit.wrapping_sub(offset);
-                differing |= addresses[lane] ^ first;
-            });
-            // The sign of `outside` tells whether any offset is negative or above the limit.
+            let differing = wave.columns.union(lanes, pointer, |address| address ^ first);
+            // Its sign tells whether the offset is negative or above the limit.
+            let excess = |address: u64| {
+                let offset = address.wrapping_sub(region.start);
+                offset | limit.wrapping_sub(offset)
+            };
+            let outside = if differing == 0 { excess(first) } else { wave.columns.union(lanes, pointer, excess) };
             if outside as i64 >= 0 && (first | differing) & access.misaligned == 0 {
                 return Ok(if differing == 0 {
                     Reach::Point(region, first - region.start)
@@ -180,17 +196,21 @@ impl Bus<'_> {
                 wave.columns.fill(lanes, out, value);
             }
             Reach::Region(Region { home: Home::Global { index }, start, .. }) => {
-                let (bytes, origin) = (&self.global.buffer(index).bytes, start.wrapping_sub(field.offset));
-                let load = |[address]: [u64; 1], size| bytes.load(address.wrapping_sub(origin), size);
-                match size {
-                    4 => wave.columns.map_each(lanes, out, [pointer], |address| load(address, 4)),
-                    _ => wave.columns.map_each(lanes, out, [pointer], |address| load(address, size)),
-                }
+                let (bytes, origin) = (self.global.buffer(index).bytes.view(), start.wrapping_sub(field.offset));
+                by_size!(
+                    size,
+                    wave.columns
+                        .map_each(lanes, out, [pointer], |[address]| bytes.load(address.wrapping_sub(origin), size))
+                );
             }
             Reach::Region(Region { home: Home::Local { at }, start, .. }) => {
                 let bytes = &self.local[at as usize + field.offset as usize..];
-                let load = |[address]: [u64; 1]| word_from(&bytes[(address - start) as usize..][..size]);
-                wave.columns.map_each(lanes, out, [pointer], load);
+                by_size!(
+                    size,
+                    wave.columns.map_each(lanes, out, [pointer], |[address]| word_from(
+                        &bytes[(address - start) as usize..][..size]
+                    ))
+                );
             }
             _ => each_lane(lanes, |lane| {
                 if let Some((region, offset)) = self.locate(reach, wave.columns.get(pointer, lane)) {
@@ -212,17 +232,30 @@ impl Bus<'_> {
         field: Field,
         input: Col,
     ) {
+        let size = usize::from(field.size);
         match reach {
             Reach::Point(Region { home: Home::Private { number, at }, .. }, offset) => {
                 Piece::new(at, offset + field.offset, field.size).store(&mut wave.columns, lanes, input);
                 wave.written[number as usize] |= lanes;
             }
             Reach::Region(Region { home: Home::Global { index }, start, .. }) => {
-                let bytes = &self.global.buffer(index).bytes;
+                let (bytes, origin) = (self.global.buffer(index).bytes.view(), start.wrapping_sub(field.offset));
                 let (addresses, values) = (wave.columns.column(pointer), wave.columns.column(input));
-                each_lane(lanes, |lane| {
-                    bytes.store(addresses[lane] - start + field.offset, field.size.into(), values[lane]);
-                });
+                by_size!(
+                    size,
+                    each_lane(lanes, |lane| bytes.store(addresses[lane].wrapping_sub(origin), size, values[lane]))
+                );
+            }
+            Reach::Region(Region { home: Home::Local { at }, start, .. }) => {
+                let bytes = &mut self.local[at as usize + field.offset as usize..];
+                let (addresses, values) = (wave.columns.column(pointer), wave.columns.column(input));
+                by_size!(
+                    size,
+                    each_lane(lanes, |lane| word_into(
+                        &mut bytes[(addresses[lane] - start) as usize..][..size],
+                        values[lane]
+                    ))
+                );
             }
             _ => each_lane(lanes, |lane| {
                 if let Some((region, offset)) = self.locate(reach, wave.columns.get(pointer, lane)) {
@@ -245,7 +278,7 @@ impl Bus<'_> {
     ) -> u64 {
         let Some((region, offset)) = self.locate(reach, address) else { return 0 };
         if let Home::Global { index } = region.home {
-            return self.global.buffer(index).bytes.update(offset, size.into(), change);
+            return self.global.buffer(index).bytes.view().update(offset, size.into(), change);
         }
         let old = self.read(wave, lane, region, offset, size);
         self.write(wave, lane, region, Field { offset, size }, change(old));
@@ -298,7 +331,7 @@ impl Bus<'_> {
     #[inline]
     fn read(&self, wave: &WaveState, lane: usize, region: Region, offset: u64, size: u8) -> u64 {
         match region.home {
-            Home::Global { index } => self.global.buffer(index).bytes.load(offset, size.into()),
+            Home::Global { index } => self.global.buffer(index).bytes.view().load(offset, size.into()),
             Home::Local { at } => word_from(&self.local[at as usize + offset as usize..][..size.into()]),
             Home::Private { at, .. } => Piece::new(at, offset, size).read(&wave.columns, lane),
         }
@@ -307,7 +340,7 @@ impl Bus<'_> {
     #[inline]
     fn write(&mut self, wave: &mut WaveState, lane: usize, region: Region, Field { offset, size }: Field, value: u64) {
         match region.home {
-            Home::Global { index } => self.global.buffer(index).bytes.store(offset, size.into(), value),
+            Home::Global { index } => self.global.buffer(index).bytes.view().store(offset, size.into(), value),
             Home::Local { at } => word_into(&mut self.local[at as usize + offset as usize..][..size.into()], value),
             Home::Private { number, at } => {
                 Piece::new(at, offset, size).write(&mut wave.columns, lane, value);

@@ -99,6 +99,8 @@ pub fn word_from(bytes: &[u8]) -> u64 {
 pub fn word_into(bytes: &mut [u8], word: u64) {
     if let Ok(four) = <&mut [u8; 4]>::try_from(&mut *bytes) {
         *four = (word as u32).to_le_bytes();
+    } else if let Ok(eight) = <&mut [u8; 8]>::try_from(&mut *bytes) {
+        *eight = word.to_le_bytes();
     } else {
         let source = word.to_le_bytes().into_iter().chain(std::iter::repeat(0));
         bytes.iter_mut().zip(source).for_each(|(byte, value)| *byte = value);

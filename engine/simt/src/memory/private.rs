@@ -3,6 +3,8 @@
 
 use lanescope_target::LaneMask;
 
+use super::Variable;
+use crate::action::Move;
 use crate::columns::{Col, Columns, each_lane, low_bits};
 
 /// Up to eight bytes of a variable.
@@ -44,21 +46,47 @@ impl Piece {
         }
     }
 
+    /// The load as one move, unless the piece spans two columns.
+    pub fn loading(self, out: Col) -> Option<Move> {
+        (!self.straddles()).then(|| Move {
+            shift: self.shift,
+            mask: low_bits(self.bits),
+            ..Move::whole(out, self.column)
+        })
+    }
+
+    /// The store as one move, if its column holds nothing else of the variable.
+    pub fn storing(self, input: Col, number: usize, variable: &Variable) -> Option<Move> {
+        let end = u64::from(self.column.0 - variable.at) * 64 + u64::from(self.bits);
+        let alone = self.shift == 0 && (self.bits == 64 || end == variable.size * 8);
+        alone.then(|| Move { variable: Some(number as u32), ..Move::whole(self.column, input) })
+    }
+
     #[inline(always)]
     pub fn load(self, columns: &mut Columns, lanes: LaneMask, out: Col) {
         let (mask, shift) = (low_bits(self.bits), self.shift);
         if self.straddles() {
-            each_lane(lanes, |lane| columns.set(out, lane, self.read(columns, lane)));
+            self.load_straddling(columns, lanes, out);
         } else {
             columns.map(lanes, out, [self.column], |[word]| word >> shift & mask);
         }
+    }
+
+    #[cold]
+    fn load_straddling(self, columns: &mut Columns, lanes: LaneMask, out: Col) {
+        each_lane(lanes, |lane| columns.set(out, lane, self.read(columns, lane)));
+    }
+
+    #[cold]
+    fn store_straddling(self, columns: &mut Columns, lanes: LaneMask, input: Col) {
+        each_lane(lanes, |lane| self.write(columns, lane, columns.get(input, lane)));
     }
 
     #[inline(always)]
     pub fn store(self, columns: &mut Columns, lanes: LaneMask, input: Col) {
         let (mask, shift) = (low_bits(self.bits) << self.shift, self.shift);
         if self.straddles() {
-            each_lane(lanes, |lane| self.write(columns, lane, columns.get(input, lane)));
+            self.store_straddling(columns, lanes, input);
         } else if self.bits == 64 {
             columns.copy(lanes, self.column, input);
         } else {

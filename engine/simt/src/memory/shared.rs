@@ -1,6 +1,7 @@
 //! Memory that the program and the GPU both have mapped. Either may change it at any time, so every access is atomic.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -38,7 +39,6 @@ impl Cell for AtomicU16 {}
 impl Cell for AtomicU32 {}
 impl Cell for AtomicU64 {}
 
-#[allow(clippy::useless_conversion, reason = "one body serves cells of every size")]
 impl SharedBytes {
     /// `address` is where the program sees the bytes, and `pointer` where this process does.
     ///
@@ -64,18 +64,15 @@ impl SharedBytes {
         Some(Self { address: self.address.checked_add(offset)?, pointer, size, owner: self.owner.clone() })
     }
 
-    #[inline(always)]
-    fn cell<T: Cell>(&self, offset: u64) -> Option<&T> {
-        super::offset_within(0, self.size, offset, size_of::<T>() as u64)?;
-        let pointer = self.pointer.wrapping_add(offset as usize).cast::<T>();
-        // SAFETY: the cell is aligned and lies within bytes that `owner` keeps mapped.
-        pointer.is_aligned().then(|| unsafe { &*pointer })
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        View { pointer: self.pointer, size: self.size, owner: PhantomData }
     }
 
     /// Copies out the bytes at `offset`. Those past the end are left alone.
     pub fn read(&self, offset: u64, bytes: &mut [u8]) {
         for (byte, offset) in bytes.iter_mut().zip(offset..) {
-            if let Some(cell) = self.cell::<AtomicU8>(offset) {
+            if let Some(cell) = self.view().cell::<AtomicU8>(offset) {
                 *byte = cell.load(Relaxed);
             }
         }
@@ -84,38 +81,67 @@ impl SharedBytes {
     /// Copies in bytes at `offset`. Those past the end are dropped.
     pub fn write(&self, offset: u64, bytes: &[u8]) {
         for (&byte, offset) in bytes.iter().zip(offset..) {
-            if let Some(cell) = self.cell::<AtomicU8>(offset) {
+            if let Some(cell) = self.view().cell::<AtomicU8>(offset) {
                 cell.store(byte, Relaxed);
             }
         }
     }
 
     pub(crate) fn clear(&self) {
-        (0..self.size).step_by(8).for_each(|offset| self.store(offset, 8, 0));
+        (0..self.size).step_by(8).for_each(|offset| self.view().store(offset, 8, 0));
+    }
+}
+
+/// Borrowed bytes, which a loop over lanes can keep in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pointer: *mut u8,
+    size: u64,
+    owner: PhantomData<&'a SharedBytes>,
+}
+
+#[allow(clippy::useless_conversion, reason = "one body serves cells of every size")]
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn cell<T: Cell>(self, offset: u64) -> Option<&'a T> {
+        super::offset_within(0, self.size, offset, size_of::<T>() as u64)?;
+        let pointer = self.pointer.wrapping_add(offset as usize).cast::<T>();
+        // SAFETY: the cell is aligned and lies within bytes that stay mapped while they are borrowed.
+        pointer.is_aligned().then(|| unsafe { &*pointer })
     }
 
     /// `size` is at most 8.
     #[inline(always)]
-    pub(crate) fn load(&self, offset: u64, size: usize) -> u64 {
+    pub fn load(self, offset: u64, size: usize) -> u64 {
         with_cell!(self, offset, size, |cell| cell.load(Relaxed).into(), self.load_bytewise(offset, size))
     }
 
     #[cold]
-    fn load_bytewise(&self, offset: u64, size: usize) -> u64 {
-        let mut bytes = [0; 8];
-        self.read(offset, &mut bytes[..size]);
-        u64::from_le_bytes(bytes)
+    fn load_bytewise(self, offset: u64, size: usize) -> u64 {
+        let byte = |offset| self.cell::<AtomicU8>(offset).map_or(0, |cell| cell.load(Relaxed));
+        (offset..offset + size as u64).rev().fold(0, |word, offset| word << 8 | u64::from(byte(offset)))
+    }
+
+    #[cold]
+    fn store_bytewise(self, offset: u64, size: usize, value: u64) {
+        for (byte, offset) in value.to_le_bytes().into_iter().take(size).zip(offset..) {
+            self.cell::<AtomicU8>(offset).inspect(|cell| cell.store(byte, Relaxed));
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn store(&self, offset: u64, size: usize, value: u64) {
-        with_cell!(self, offset, size, |cell| cell.store(value as _, Relaxed), {
-            self.write(offset, &value.to_le_bytes()[..size]);
-        });
+    pub fn store(self, offset: u64, size: usize, value: u64) {
+        with_cell!(
+            self,
+            offset,
+            size,
+            |cell| cell.store(value as _, Relaxed),
+            self.store_bytewise(offset, size, value)
+        );
     }
 
     /// Replaces a value in one indivisible step, and returns the old one.
-    pub(crate) fn update(&self, offset: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
+    pub fn update(self, offset: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
         with_cell!(
             self,
             offset,

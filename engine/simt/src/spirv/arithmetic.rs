@@ -8,9 +8,17 @@ use lanescope_spirv::Op;
 use crate::columns::{low_bits, sign_extend};
 
 /// Receives a function as its own type, so that it can be inlined into a loop.
-pub trait Sink {
+pub trait Sink: Sized {
     type Output;
     fn take<const N: usize>(self, function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Self::Output>;
+
+    /// For a function that is too slow to be worth computing in idle lanes.
+    fn take_costly<const N: usize>(
+        self,
+        function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+    ) -> Option<Self::Output> {
+        self.take(function)
+    }
 }
 
 /// Operands that the function lacks are ignored.
@@ -44,13 +52,13 @@ pub fn lanewise<S: Sink>(op: Op, from: u32, to: u32, sink: S) -> Option<S::Outpu
         Op::IMul if to <= 32 => sink.take(move |[a, b]| (u64::from(a as u32) * u64::from(b as u32)) & mask),
         Op::IMul => sink.take(move |[a, b]| a.wrapping_mul(b) & mask),
         Op::SNegate => sink.take(move |[a]| a.wrapping_neg() & mask),
-        Op::UDiv => sink.take(|[a, b]| a.checked_div(b).unwrap_or(0)),
-        Op::UMod => sink.take(|[a, b]| a.checked_rem(b).unwrap_or(0)),
-        Op::SDiv => {
-            sink.take(move |[a, b]| if signed(b) == 0 { 0 } else { signed(a).wrapping_div(signed(b)) as u64 & mask })
-        }
-        Op::SRem => sink.take(move |[a, b]| signed(a).checked_rem(signed(b)).unwrap_or(0) as u64 & mask),
-        Op::SMod => sink.take(move |[a, b]| modulo(signed(a), signed(b)) as u64 & mask),
+        Op::UDiv => sink.take_costly(|[a, b]| a.checked_div(b).unwrap_or(0)),
+        Op::UMod => sink.take_costly(|[a, b]| a.checked_rem(b).unwrap_or(0)),
+        Op::SDiv => sink.take_costly(
+            move |[a, b]| if signed(b) == 0 { 0 } else { signed(a).wrapping_div(signed(b)) as u64 & mask },
+        ),
+        Op::SRem => sink.take_costly(move |[a, b]| signed(a).checked_rem(signed(b)).unwrap_or(0) as u64 & mask),
+        Op::SMod => sink.take_costly(move |[a, b]| modulo(signed(a), signed(b)) as u64 & mask),
         Op::ShiftLeftLogical => sink.take(move |[a, b]| a << count(b) & mask),
         Op::ShiftRightLogical => sink.take(move |[a, b]| a >> count(b)),
         Op::ShiftRightArithmetic => sink.take(move |[a, b]| (signed(a) >> count(b)) as u64 & mask),

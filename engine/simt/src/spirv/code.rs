@@ -14,13 +14,11 @@ use super::module::{Entry, Module};
 use super::program::LoadError;
 use super::types::{Kind, Type};
 use crate::WIDTHS;
+use crate::action::Action;
 use crate::columns::{Col, Columns, Slot};
 use crate::memory::{Variables, word_from};
 use crate::paths::{Paths, Position};
-use crate::wave::{Context, Fault, Pause, WaveState};
-
-/// One instruction. It runs for the active lanes, with the wave already pointing at the next.
-pub type Action = Box<dyn Fn(&mut WaveState, &mut Context<'_>) -> Result<(), Fault> + Send + Sync>;
+use crate::wave::{Context, Pause, WaveState};
 
 /// Instructions are numbered through all the functions that the kernel can reach, its own first. A function's columns
 /// lie above those of all its callers, and functions that never call each other share theirs.
@@ -59,8 +57,7 @@ pub struct Function {
 
 impl Function {
     #[inline]
-    pub fn enter(&self, wave: &mut WaveState) {
-        let lanes = wave.paths.active;
+    pub fn enter(&self, wave: &mut WaveState, lanes: LaneMask) {
         wave.written[self.variables.clone()].iter_mut().for_each(|written| *written -= lanes);
         self.initialized.iter().for_each(|&number| wave.written[number] |= lanes);
         self.initial.iter().for_each(|&(column, word)| wave.columns.fill(lanes, column, word));
@@ -149,31 +146,42 @@ impl Code {
             builtins::fill(number, wave, place);
         }
         arguments.iter().for_each(|&(column, word)| wave.columns.column_mut(column).fill(word));
-        self.functions[0].enter(wave);
+        self.functions[0].enter(wave, wave.paths.active);
     }
 
     /// Runs a wave that has active lanes. `traps` has an entry for each instruction.
     pub fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
         let (actions, traps) = (self.actions.as_slice(), &traps[..self.actions.len()]);
-        loop {
-            let op = wave.paths.op;
-            if traps[op as usize] && !wave.judged {
-                return Pause::Trap;
+        let (mut op, mut fuel, mut judged) = (wave.paths.op, context.fuel, wave.judged);
+        let pause = loop {
+            if traps[op as usize] && !judged {
+                break Pause::Trap;
             }
-            if context.fuel <= 0 {
-                return Pause::OutOfFuel;
+            if fuel <= 0 {
+                break Pause::OutOfFuel;
             }
-            context.fuel -= 1;
-            wave.paths.op = op + 1;
-            if let Err(fault) = actions[op as usize](wave, context) {
-                wave.paths.op = op;
-                return Pause::Fault(fault);
+            match &actions[op as usize] {
+                Action::Idle => op += 1,
+                Action::Move(movement) => {
+                    movement.apply(wave);
+                    op += 1;
+                }
+                Action::Run(run) => {
+                    (wave.paths.op, context.fuel) = (op + 1, fuel);
+                    if let Err(fault) = run(wave, context) {
+                        break Pause::Fault(fault);
+                    }
+                    (op, fuel) = (wave.paths.op, context.fuel);
+                    if wave.paths.active.is_empty() {
+                        (fuel, judged) = (fuel - 1, false);
+                        break Pause::Blocked;
+                    }
+                }
             }
-            wave.judged = false;
-            if wave.paths.active.is_empty() {
-                return Pause::Blocked;
-            }
-        }
+            (fuel, judged) = (fuel - 1, false);
+        };
+        (wave.paths.op, context.fuel, wave.judged) = (op, fuel, judged);
+        pause
     }
 
     /// Lets a group pass the barrier at `op`, where all its work-items wait.

@@ -69,9 +69,7 @@ impl<'a> Evaluator<'a> {
             (Op::Constant | Op::SpecConstant, &[low]) => low.into(),
             (Op::Constant | Op::SpecConstant, &[low, high]) => u64::from(high) << 32 | u64::from(low),
             (Op::ConstantComposite | Op::SpecConstantComposite, parts) => return self.composite(ty, parts, out),
-            (Op::ConstantFunctionPointerINTEL, [function]) => {
-                self.module.base + self.module.functions.get(function)?.start as u64
-            }
+            (Op::ConstantFunctionPointerINTEL, &[function]) => self.module.function_address(function)?,
             (Op::Variable, _) => {
                 let address = *self.module.addresses.get(&id)?;
                 self.mentioned.push(address);

@@ -15,6 +15,9 @@ use super::types::{Kind, Type};
 /// More decorations than this on one id are ignored.
 const MAX_DECORATIONS: usize = 64;
 
+/// The number that `HostAccessINTEL` had before it was registered, which icpx still writes.
+const DRAFT_HOST_ACCESS: u32 = 6147;
+
 pub struct Module {
     pub binary: Binary,
     pub bytes: Arc<[u8]>,
@@ -23,6 +26,8 @@ pub struct Module {
     pub entries: Vec<Entry>,
     /// The ids of the variables outside functions, in order.
     pub variables: Vec<u32>,
+    /// The ids of the functions that pointers may point to.
+    pub pointed_to: Vec<u32>,
     /// The bytes that each function spans.
     pub functions: HashMap<u32, Range<usize>>,
     /// The address of each variable outside functions, once the program is placed.
@@ -54,6 +59,7 @@ impl Module {
             specializations,
             entries: Vec::new(),
             variables: Vec::new(),
+            pointed_to: Vec::new(),
             functions: HashMap::new(),
             addresses: HashMap::new(),
             types: HashMap::new(),
@@ -105,6 +111,7 @@ impl Module {
                 if self.globals.insert(id, offset).is_none() && op == Op::Variable {
                     self.variables.push(id);
                 }
+                self.pointed_to.extend(instruction.operands.get(2).filter(|_| op == Op::ConstantFunctionPointerINTEL));
             }
             _ => {}
         }
@@ -161,11 +168,35 @@ impl Module {
 
     /// The literals of each decoration of this kind on `id`.
     pub fn decorations(&self, id: u32, decoration: Decoration) -> impl Iterator<Item = Instruction<'_>> {
+        self.decorations_numbered(id, decoration as u32)
+    }
+
+    fn decorations_numbered(&self, id: u32, number: u32) -> impl Iterator<Item = Instruction<'_>> {
         let offsets = self.decorations.get(&id).into_iter().flatten();
         offsets.filter_map(move |&offset| {
             let instruction = self.binary.instruction_at(offset)?;
             let [_, kind, operands @ ..] = instruction.operands else { return None };
-            (*kind == decoration as u32).then_some(Instruction { operands, ..instruction })
+            (*kind == number).then_some(Instruction { operands, ..instruction })
+        })
+    }
+
+    /// The name by which the host asks for a variable, if it has one of its own.
+    pub fn host_name(&self, id: u32) -> Option<String> {
+        let mut found =
+            self.decorations(id, Decoration::HostAccessINTEL).chain(self.decorations_numbered(id, DRAFT_HOST_ACCESS));
+        found.next().map(|decoration| decoration.string(1).0)
+    }
+
+    /// What a pointer to the function holds.
+    pub fn function_address(&self, id: u32) -> Option<u64> {
+        Some(self.base + self.functions.get(&id)?.start as u64)
+    }
+
+    /// The functions that a call through a pointer with this many arguments may reach.
+    pub fn indirect_callees(&self, arguments: usize) -> impl Iterator<Item = u32> {
+        let parameters = |id| self.body(id).take_while(|instruction| instruction.op() != Some(Op::Label));
+        self.pointed_to.iter().copied().filter(move |&id| {
+            parameters(id).filter(|instruction| instruction.op() == Some(Op::FunctionParameter)).count() == arguments
         })
     }
 

@@ -240,14 +240,15 @@ impl Program {
         &self.kernels
     }
 
-    /// The address and size of a variable in global memory.
-    pub fn variable(&self, linkage_name: &str) -> Option<(u64, u64)> {
+    /// The address and size of a variable in global memory, by its host name or its linkage name.
+    pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
         let Linked { globals, modules, exports, .. } = &self.linked;
-        let exported = exports.get(linkage_name);
-        let index = globals.iter().position(|&Global { symbol, .. }| match exported {
-            Some(&export) => export == symbol,
-            None => modules[symbol.module].name(symbol.id) == linkage_name,
-        })?;
+        let find = |test: &dyn Fn(&Module, Symbol) -> bool| {
+            globals.iter().position(|global| test(&modules[global.symbol.module], global.symbol))
+        };
+        let index = find(&|module, symbol| module.host_name(symbol.id).is_some_and(|own| own == name))
+            .or_else(|| find(&|_, symbol| exports.get(name) == Some(&symbol)))
+            .or_else(|| find(&|module, symbol| module.name(symbol.id) == name))?;
         Some((self.buffers[index].bytes.address(), globals[index].size))
     }
 

@@ -7,11 +7,11 @@ use lanescope_target::LaneMask;
 use spirv::{MemoryAccess, MemorySemantics, StorageClass};
 
 use super::{Decoder, Operand, action, pure};
+use crate::action::Action;
 use crate::columns::{Col, Slot, each_lane, sign_extend};
 use crate::memory::private::Piece;
 use crate::memory::{Access, Field, Pointee, offset_within, variable_start};
 use crate::spirv::arithmetic::{self, Boxed};
-use crate::spirv::code::Action;
 use crate::spirv::constants::{Chain, Evaluator, is_access_chain};
 use crate::spirv::types::extent;
 use crate::wave::{Context, Fault, WaveState};
@@ -137,8 +137,10 @@ impl Decoder<'_> {
             let transfer = self.transfer(out, pointer, alignment)?;
             return action(move |wave, context| transfer.load(wave, context));
         };
-        if let [(piece, out)] = pieces[..] {
-            return pure(move |wave| piece.load(&mut wave.columns, wave.paths.active, out));
+        if let [(piece, out)] = pieces[..]
+            && let Some(movement) = piece.loading(out)
+        {
+            return Some(Action::Move(movement));
         }
         pure(move |wave| pieces.iter().for_each(|&(piece, out)| piece.load(&mut wave.columns, wave.paths.active, out)))
     }
@@ -149,6 +151,11 @@ impl Decoder<'_> {
             let transfer = self.transfer(&value, pointer, alignment)?;
             return action(move |wave, context| transfer.store(wave, context));
         };
+        if let [(piece, input)] = pieces[..]
+            && let Some(movement) = piece.storing(input, number, self.code.privates[number].as_ref()?)
+        {
+            return Some(Action::Move(movement));
+        }
         pure(move |wave| {
             pieces.iter().for_each(|&(piece, input)| piece.store(&mut wave.columns, wave.paths.active, input));
             wave.written[number] |= wave.paths.active;

@@ -5,9 +5,9 @@ use lanescope_target::{Dim3, LaneMask};
 use spirv::GroupOperation;
 
 use super::{Decoder, Operand, pure};
+use crate::action::Action;
 use crate::columns::{Slot, each_lane, low_bits};
 use crate::spirv::arithmetic::{self, Boxed};
-use crate::spirv::code::Action;
 use crate::spirv::library::{self, Scalar};
 use crate::wave::WaveState;
 

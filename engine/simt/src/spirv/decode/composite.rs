@@ -3,8 +3,8 @@
 use lanescope_spirv::Op;
 
 use super::{Decoder, Operand, moves, paired, pure};
+use crate::action::Action;
 use crate::columns::{Slot, each_lane, low_bits};
-use crate::spirv::code::Action;
 
 impl Decoder<'_> {
     pub(super) fn composite(&mut self, op: Op, out: &Operand, inputs: &[u32]) -> Option<Action> {

@@ -4,25 +4,31 @@ use lanescope_spirv::Op;
 use spirv::Decoration;
 
 use super::{Decoder, Operand, pure};
+use crate::action::{Action, Move};
 use crate::columns::{Col, Slot, each_lane, low_bits, sign_extend};
 use crate::spirv::arithmetic::{self, Sink};
-use crate::spirv::code::Action;
 use crate::spirv::library::{self, Function, Rounding};
 
 /// The longest vector.
 const MAX_COMPONENTS: usize = 16;
 
-/// Makes the loop that applies a cheap function to each component.
+/// Makes the loop that applies a function to each component.
 struct Loop<'a> {
     out: Slot,
     inputs: &'a [Operand],
+}
+
+impl Loop<'_> {
+    fn slots<const N: usize>(&self) -> Option<[Slot; N]> {
+        Some(<&[Operand; N]>::try_from(self.inputs).ok()?.each_ref().map(|input| input.slot))
+    }
 }
 
 impl Sink for Loop<'_> {
     type Output = Action;
 
     fn take<const N: usize>(self, function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Action> {
-        let (out, inputs) = (self.out, <&[Operand; N]>::try_from(self.inputs).ok()?.each_ref().map(|input| input.slot));
+        let (out, inputs) = (self.out, self.slots::<N>()?);
         if out.len == 1 {
             let inputs = inputs.map(|input| input.first);
             return pure(move |wave| wave.columns.map(wave.paths.active, out.first, inputs, &function));
@@ -30,6 +36,15 @@ impl Sink for Loop<'_> {
         pure(move |wave| {
             for index in 0..out.len {
                 wave.columns.map(wave.paths.active, out.at(index), inputs.map(|input| input.at(index)), &function);
+            }
+        })
+    }
+
+    fn take_costly<const N: usize>(self, function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Action> {
+        let (out, inputs) = (self.out, self.slots::<N>()?);
+        pure(move |wave| {
+            for index in 0..out.len {
+                wave.columns.map_each(wave.paths.active, out.at(index), inputs.map(|input| input.at(index)), &function);
             }
         })
     }
@@ -42,6 +57,12 @@ impl Decoder<'_> {
         let saturates = self.module.decoration(id, Decoration::SaturatedConversion).is_some();
         let sink = || Loop { out: out.slot, inputs: &inputs };
         match op {
+            Op::UConvert | Op::ConvertPtrToU | Op::ConvertUToPtr if out.slot.len == 1 && !saturates => {
+                Some(Action::Move(Move {
+                    mask: low_bits(out.ty.bits()),
+                    ..Move::whole(out.slot.first, first.slot.first)
+                }))
+            }
             Op::Any | Op::All => any_or_all(op == Op::All, out.slot.first, first.slot),
             Op::IAddCarry | Op::ISubBorrow | Op::UMulExtended | Op::SMulExtended => double_width(op, out.slot, &inputs),
             _ if !saturates
@@ -57,7 +78,7 @@ impl Decoder<'_> {
                 let mode = self.module.decoration(id, Decoration::FPRoundingMode).and_then(<[u32]>::first);
                 let rounding = mode.and_then(|&mode| Rounding::from_mode(mode));
                 match library::conversion(op, first.ty.scalar()?, out.ty.scalar()?, rounding, saturates) {
-                    Some(conversion) => convert(conversion, out.slot, first.slot),
+                    Some(conversion) => sink().take_costly(move |[value]| conversion(value)),
                     None => apply(library::resolve_core(op, first.ty.scalar()?)?, out.slot, &inputs),
                 }
             }
@@ -72,14 +93,6 @@ impl Decoder<'_> {
     ) -> Option<Action> {
         Loop { out: out.slot, inputs: &self.operands(inputs)? }.take(function)
     }
-}
-
-fn convert(conversion: fn(u64) -> u64, out: Slot, input: Slot) -> Option<Action> {
-    pure(move |wave| {
-        for index in 0..out.len {
-            wave.columns.map_each(wave.paths.active, out.at(index), [input.at(index)], |[value]| conversion(value));
-        }
-    })
 }
 
 /// Calls a function of the library in each lane.

@@ -1,4 +1,4 @@
-//! Branches, calls and barriers.
+//! Branches, returns and barriers.
 
 use std::sync::atomic::{Ordering, fence};
 
@@ -6,11 +6,10 @@ use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
 use spirv::Scope;
 
-use super::{Decoder, Operand, action, idle, imports, layout, paired, pure, refuse};
+use super::{Decoder, layout, paired, pure, refuse};
+use crate::action::Action;
 use crate::columns::Col;
-use crate::paths::{Call, Target};
-use crate::spirv::code::Action;
-use crate::spirv::program::Symbol;
+use crate::paths::Target;
 use crate::wave::WaveState;
 
 /// A way from one block to another, with the copies that give the other's phis their values.
@@ -67,10 +66,10 @@ impl Decoder<'_> {
             (Op::Unreachable, _) => Some(refuse("trap: reached code that the compiler took to be unreachable".into())),
             (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, &[scope, ..]) => {
                 // A wave runs in lockstep, so a sub-group has nothing to wait for.
-                if self.spans_group(scope)? { self.barrier() } else { Some(idle()) }
+                if self.spans_group(scope)? { self.barrier() } else { Some(Action::Idle) }
             }
             (Op::MemoryBarrier, _) => pure(|_| fence(Ordering::SeqCst)),
-            (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR, _) => Some(idle()),
+            (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR | Op::RestoreMemoryINTEL, _) => Some(Action::Idle),
             _ => None,
         }
     }
@@ -122,42 +121,5 @@ impl Decoder<'_> {
         }
         let op = self.function.blocks[to];
         Some(Edge { target: Target { rank: self.function.flow.edge_rank(from, to, op), op }, copies })
-    }
-
-    pub(super) fn call(&mut self, out: &Operand, inputs: &[u32]) -> Option<Action> {
-        let (&id, arguments) = inputs.split_first()?;
-        let name = self.module.name(id);
-        let symbol = self.linked.resolve(Symbol { module: self.body.symbol.module, id });
-        let Some(&index) = symbol.filter(|_| !imports::replaces(&name)).and_then(|symbol| self.callees.get(&symbol))
-        else {
-            return self.import(&name, out, arguments).or_else(|| {
-                Some(refuse(format!("unsupported call: neither the program nor the built-in GPU defines `{name}`")))
-            });
-        };
-        if index <= self.index {
-            return Some(refuse(format!("recursive call of `{name}`: kernels may not recurse; use a loop")));
-        }
-        let callee = self.code.functions[index].clone();
-        (callee.parameters.len() == arguments.len()).then_some(())?;
-        let (mut copies, mut by_value) = (Vec::new(), Vec::new());
-        for (formal, &argument) in callee.parameters.iter().zip(arguments) {
-            match formal.copy {
-                Some(address) => {
-                    by_value.push(([self.constant(vec![address]).first, self.column(argument)?], formal.ty.size))
-                }
-                None => copies.extend(paired(formal.slot, self.operand(argument)?.slot)?),
-            }
-        }
-        let call = Call { at: self.here(), result: out.slot };
-        action(move |wave, context| {
-            let lanes = wave.paths.active;
-            for &(pointers, size) in &by_value {
-                context.copy(wave, lanes, pointers, size)?;
-            }
-            wave.columns.copy_all(lanes, &copies);
-            callee.enter(wave);
-            wave.paths.call(call, callee.ops.start);
-            Ok(())
-        })
     }
 }

@@ -3,10 +3,10 @@
 use spirv::OpenclStd100Op as Std;
 
 use super::{Decoder, Operand, action, pure, refuse};
+use crate::action::Action;
 use crate::columns::low_bits;
 use crate::memory::private_address;
 use crate::spirv::builtins;
-use crate::spirv::code::Action;
 use crate::wave::Fault;
 
 /// The most of an assertion's text or file name that is shown.

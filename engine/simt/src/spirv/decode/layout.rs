@@ -75,8 +75,13 @@ fn call_graph(linked: &Linked, entry: Symbol) -> (Vec<Symbol>, Vec<Vec<usize>>) 
     let (mut symbols, mut callees, mut nodes) = (vec![entry], Vec::new(), HashMap::from([(entry, 0)]));
     while let Some(&Symbol { module: index, id }) = symbols.get(callees.len()) {
         let module = &linked.modules[index];
-        let calls = module.body(id).filter(|instruction| instruction.op() == Some(Op::FunctionCall));
-        let called = calls.filter_map(|call| call.operands.get(2).copied());
+        let called = module.body(id).flat_map(|instruction| match (instruction.op(), instruction.operands) {
+            (Some(Op::FunctionCall), &[_, _, callee, ..]) => vec![callee],
+            (Some(Op::FunctionPointerCallINTEL), [_, _, _, arguments @ ..]) => {
+                module.indirect_callees(arguments.len()).collect()
+            }
+            _ => Vec::new(),
+        });
         let defined = called
             .filter(|&id| !imports::replaces(&module.name(id)))
             .filter_map(|id| linked.resolve(Symbol { module: index, id }));

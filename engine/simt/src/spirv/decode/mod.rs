@@ -4,6 +4,7 @@
 //! reached, since runtimes link in much that never runs.
 
 mod access;
+mod calls;
 mod collective;
 mod composite;
 mod compute;
@@ -22,11 +23,12 @@ use lanescope_target::Register;
 pub use self::collective::Collective;
 use self::layout::Body;
 use super::builtins;
-use super::code::{Action, Code, Function, Home, Value, scalars};
+use super::code::{Code, Function, Home, Value, scalars};
 use super::constants::Evaluator;
 use super::module::Module;
 use super::program::{Linked, LoadError, Symbol};
 use super::types::Type;
+use crate::action::{Action, Move};
 use crate::columns::{Col, Slot};
 use crate::memory::{Pointee, Variable};
 use crate::paths::Target;
@@ -87,11 +89,14 @@ impl Decoder<'_> {
             return self.statement(op, operands);
         }
         if self.fixed_address(*id).is_some() {
-            return Some(idle());
+            return Some(Action::Idle);
         }
         let out = self.operand(*id)?;
         match op {
             Op::FunctionCall => self.call(&out, inputs),
+            Op::FunctionPointerCallINTEL => self.call_through_pointer(&out, inputs),
+            // It marks the stack for arrays of variable length, and there are none.
+            Op::SaveMemoryINTEL => Some(Action::Idle),
             Op::ExtInst => self.extended(&out, inputs),
             _ => self
                 .access(op, &out, inputs)
@@ -190,7 +195,7 @@ impl Decoder<'_> {
 fn action(
     run: impl Fn(&mut WaveState, &mut Context<'_>) -> Result<(), Fault> + Send + Sync + 'static,
 ) -> Option<Action> {
-    Some(Box::new(run))
+    Some(Action::Run(Box::new(run)))
 }
 
 /// An action that cannot fault and touches no memory.
@@ -201,19 +206,15 @@ fn pure(run: impl Fn(&mut WaveState) + Send + Sync + 'static) -> Option<Action> 
     })
 }
 
-fn idle() -> Action {
-    Box::new(|_, _| Ok(()))
-}
-
 fn refuse(description: String) -> Action {
-    Box::new(move |wave, _| Err(Fault::new(wave.paths.active, description.clone())))
+    Action::Run(Box::new(move |wave, _| Err(Fault::new(wave.paths.active, description.clone()))))
 }
 
 /// Copies from the second column of each pair to the first.
 fn moves(pairs: impl IntoIterator<Item = (Col, Col)>) -> Option<Action> {
     let pairs: Vec<_> = pairs.into_iter().collect();
     if let [(to, from)] = pairs[..] {
-        return pure(move |wave| wave.columns.copy(wave.paths.active, to, from));
+        return Some(Action::Move(Move::whole(to, from)));
     }
     pure(move |wave| wave.columns.copy_all(wave.paths.active, &pairs))
 }

@@ -7,10 +7,10 @@ use lanescope_target::LaneMask;
 use spirv::OpenclStd100Op as Std;
 
 use super::access::Transfer;
-use super::{Decoder, Operand, action, compute, idle};
+use super::{Decoder, Operand, action, compute};
+use crate::action::Action;
 use crate::columns::{Col, Slot, each_lane, low_bits};
 use crate::memory::Field;
-use crate::spirv::code::Action;
 use crate::spirv::library::{self, Function, MAX_PRINT_BYTES, PrintArgument, Rounding, Scalar};
 use crate::wave::{Fault, WaveState};
 
@@ -35,7 +35,7 @@ impl Decoder<'_> {
     pub(super) fn standard(&mut self, function: Std, out: &Operand, operands: &[u32]) -> Option<Action> {
         match function {
             Std::printf => self.printf(out, operands),
-            Std::prefetch => Some(idle()),
+            Std::prefetch => Some(Action::Idle),
             Std::vloadn => self.vector_load(out, operands, Packing::Plain),
             Std::vload_half | Std::vload_halfn => self.vector_load(out, operands, Packing::Halves),
             Std::vloada_halfn => self.vector_load(out, operands, Packing::AlignedHalves),

@@ -6,10 +6,10 @@ use spirv::GroupOperation;
 
 use super::access::Transfer;
 use super::{Decoder, Operand, action, pure};
+use crate::action::Action;
 use crate::columns::{Col, Slot, each_lane};
 use crate::memory::Field;
 use crate::spirv::arithmetic;
-use crate::spirv::code::Action;
 use crate::spirv::types::Kind;
 
 impl Decoder<'_> {
