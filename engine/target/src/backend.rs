@@ -2,10 +2,11 @@
 //! lanes.
 
 use std::ops::Range;
+use std::path::Path;
 
 use crate::{
-    Address, Column, Control, DeviceId, Dim3, DispatchId, Event, GroupPhase, Lane, LaneMask, MAX_LANES, Pc, Progress,
-    Register, Result, Space, Unavailable, Wave, WaveId,
+    Address, Column, Control, DeviceId, Dim3, DispatchId, Error, Event, GroupPhase, Lane, LaneMask, MAX_LANES, Pc,
+    Progress, Register, Result, Space, Unavailable, Wave, WaveId,
 };
 
 /// Reads the state of halted waves. A read that fails gives its reason in the column.
@@ -75,6 +76,16 @@ pub trait Device: Backend {
 
     /// Whether each dispatch stops with [`Cause::Launch`](crate::Cause::Launch).
     fn stop_at_launch(&mut self, stop: bool) -> Result<()>;
+
+    /// Writes the halted device's state as a core dump in its vendor's format.
+    fn write_dump(&mut self, _path: &Path) -> Result<()> {
+        Err(Error::Unsupported("this GPU cannot write a core dump".into()))
+    }
+
+    /// Removes every trap and leaves the GPU to the program. It follows [`Host::detach`].
+    fn detach(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Lanes of one wave that are at the same place.

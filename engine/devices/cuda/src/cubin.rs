@@ -1,0 +1,97 @@
+//! The loaded modules, as far as this crate reads them: functions and their code.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use lanescope_target::{Image, ImageData, ModuleId, Pc};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
+
+use crate::bytes::slice;
+use crate::sass::{INSTRUCTION_SIZE, Sass};
+
+/// A text section. Optimised code keeps a kernel's callees in the kernel's own.
+pub struct Function {
+    pub module: ModuleId,
+    pub device: u32,
+    pub name: String,
+    pub range: Range<Pc>,
+    /// What the operands that the loader fills in stand for. The image holds wrong bits for them.
+    pub relocated: BTreeMap<Pc, String>,
+    pub listing: OnceLock<Result<BTreeMap<Pc, String>, String>>,
+    image: Arc<[u8]>,
+    file_offset: u64,
+}
+
+impl Function {
+    pub fn bytes(&self, pc: Pc, size: u64) -> Option<&[u8]> {
+        let code = slice(&self.image, self.file_offset, self.range.end.0 - self.range.start.0)?;
+        slice(code, pc.0.checked_sub(self.range.start.0)?, size)
+    }
+}
+
+#[derive(Default)]
+pub struct Code {
+    functions: BTreeMap<Pc, Arc<Function>>,
+}
+
+impl Code {
+    /// Takes in a relocated image. `None` if the driver has loaded none of its functions.
+    pub fn add(&mut self, module: ModuleId, device: u32, image: Arc<[u8]>) -> object::Result<Option<Image>> {
+        let file = ElfFile64::<LittleEndian>::parse(&*image)?;
+        let mut first_name = None;
+        for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0) {
+            let Some(index) = symbol.section_index() else { continue };
+            let section = file.section_by_index(index)?;
+            let (start, name) = (symbol.address(), symbol.name()?);
+            let Some((file_offset, size)) = section.file_range().filter(|_| start == section.address()) else {
+                continue;
+            };
+            let describe = |(offset, relocation): (u64, object::Relocation)| {
+                let RelocationTarget::Symbol(target) = relocation.target() else { return None };
+                let name = file.symbol_by_index(target).ok()?.name().ok()?;
+                let pc = Pc(if offset < size { start.saturating_add(offset) } else { offset });
+                Some((
+                    pc,
+                    if relocation.addend() == 0 { name.into() } else { format!("{name}+{:#x}", relocation.addend()) },
+                ))
+            };
+            let function = Function {
+                module,
+                device,
+                name: name.into(),
+                range: Pc(start)..Pc(start.saturating_add(size)),
+                relocated: section.relocations().filter_map(describe).collect(),
+                listing: OnceLock::new(),
+                image: image.clone(),
+                file_offset,
+            };
+            self.functions.insert(Pc(start), Arc::new(function));
+            let is_kernel = symbol.elf_symbol().st_other.0 & 0x10 != 0;
+            if is_kernel || first_name.is_none() {
+                first_name = Some(name.to_owned());
+            }
+        }
+        Ok(first_name.map(|name| Image {
+            id: module,
+            name: format!("cubin of {name:.60}"),
+            base: 0,
+            data: ImageData::Elf(image.clone()),
+            sources: Vec::new(),
+        }))
+    }
+
+    pub fn remove(&mut self, module: ModuleId) {
+        self.functions.retain(|_, function| function.module != module);
+    }
+
+    pub fn function_at(&self, pc: Pc) -> Option<&Arc<Function>> {
+        self.functions.range(..=pc).next_back().map(|(_, function)| function).filter(|found| found.range.contains(&pc))
+    }
+
+    pub fn instruction(&self, pc: Pc) -> Option<Sass> {
+        let bytes = self.function_at(pc)?.bytes(pc, INSTRUCTION_SIZE)?;
+        Some(Sass(u128::from_le_bytes(bytes.try_into().ok()?)))
+    }
+}

@@ -1,0 +1,226 @@
+//! A running program's GPUs.
+
+mod api;
+mod card;
+mod handshake;
+mod library;
+mod modules;
+mod process;
+mod roster;
+mod session;
+mod status;
+mod step;
+mod table;
+mod traps;
+mod worker;
+
+use std::ffi::{CString, OsString};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use lanescope_target::{
+    Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceInfo, Dim3, DispatchId, Error, Event,
+    GroupPhase, Image, ImageData, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup,
+    Result, Resume, Space, Unavailable, Wave, WaveId,
+};
+
+use self::handshake::Arrival;
+use self::process::Process;
+use self::session::{Events, Phase, Session};
+use self::worker::{PATIENCE, Worker};
+use crate::register::File;
+
+/// Whether this machine has a driver that can be debugged. A missing card shows only once a program uses it.
+pub fn availability() -> Result<()> {
+    library::Driver::get().map(drop)
+}
+
+/// What a launch changes in the program's environment. A driver that writes dumps by itself takes no debugger.
+pub fn environment() -> Vec<(OsString, Option<OsString>)> {
+    ["CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_ENABLE_USER_TRIGGERED_COREDUMP"].map(|name| (name.into(), None)).into()
+}
+
+/// Whether a module of the host is NVIDIA's driver.
+pub fn is_driver(image: &Image) -> bool {
+    matches!(&image.data, ImageData::ElfFile(path) if process::is_driver_path(&path.to_string_lossy()))
+}
+
+/// It starts halted. A process can have one at a time.
+pub struct Gpu {
+    worker: Worker,
+    events: Events,
+}
+
+impl Gpu {
+    /// For a program whose loader is held on the driver, before any of the driver's code has run.
+    pub fn start(pid: u32, waker: Waker) -> Result<Self> {
+        let process = Process::open(pid)?;
+        let process = process.ok_or_else(|| Error::Failed("the program has not loaded NVIDIA's driver".into()))?;
+        Self::connect(process, Arrival::Early, waker)
+    }
+
+    /// For a running program that nobody traces yet. `None` if it has not loaded the driver.
+    pub fn attach(pid: u32, waker: Waker) -> Result<Option<Self>> {
+        let Some(process) = Process::open(pid)? else { return Ok(None) };
+        let arrival = handshake::arrival(&process)?;
+        Self::connect(process, arrival, waker).map(Some)
+    }
+
+    fn connect(process: Process, arrival: Arrival, waker: Waker) -> Result<Self> {
+        let events = Events { queue: Arc::default(), waker };
+        Ok(Self { worker: Worker::start(process, arrival, events.clone())?, events })
+    }
+
+    fn ask<T: Send + 'static>(&self, request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static) -> Result<T> {
+        self.worker.ask(PATIENCE, request)?
+    }
+
+    fn ask_halted<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.ask(|session| if session.phase == Phase::Halted { request(session) } else { Err(Error::Running) })
+    }
+
+    fn column(&self, lanes: LaneMask, read: impl FnOnce(&dyn Inspect) -> Column + Send + 'static) -> Column {
+        let column = self.ask_halted(|session| Ok(read(&session.state)));
+        column.unwrap_or_else(|error| Column::unavailable(lanes, Unavailable::other(error)))
+    }
+}
+
+impl Inspect for Gpu {
+    fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
+        self.column(lanes, move |state| state.read_register(wave, lanes, register))
+    }
+
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
+        let offsets = offsets.to_vec();
+        self.column(lanes, move |state| state.read_memory(wave, lanes, space, &offsets, size))
+    }
+
+    fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
+        self.ask_halted(move |session| Ok(session.state.call_stacks(wave))).unwrap_or(Some(Vec::new()))
+    }
+
+    fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
+        self.ask_halted(move |session| Ok(session.state.allocation(wave, address))).ok()?
+    }
+}
+
+impl Backend for Gpu {
+    fn poll(&mut self) -> Option<Event> {
+        self.events.queue.lock().pop_front()
+    }
+
+    fn waves(&self) -> Result<Vec<Wave>> {
+        self.ask_halted(|session| Ok(session.state.waves()))
+    }
+
+    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
+        self.ask_halted(move |session| Ok(session.state.registers(wave))).unwrap_or_default()
+    }
+
+    fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
+        self.ask(|session| session.state.disassembly(range))?()
+    }
+
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        Some(self)
+    }
+}
+
+impl Control for Gpu {
+    fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
+        self.ask(move |session| session.set_trap(pc, judge))
+    }
+
+    fn clear_trap(&mut self, pc: Pc) -> Result<()> {
+        self.ask(move |session| session.clear_trap(pc))
+    }
+
+    fn acknowledge_modules(&mut self) -> Result<()> {
+        self.ask(Session::acknowledge_modules)
+    }
+
+    fn resume(&mut self, resume: Resume) -> Result<()> {
+        self.ask(|session| session.resume(resume))
+    }
+
+    fn halt(&mut self) -> Result<()> {
+        self.ask(|session| session.halt().or_else(|error| if session.process.is_alive() { Err(error) } else { Ok(()) }))
+    }
+
+    fn write_memory(&mut self, wave: WaveId, lane: Lane, address: Address, bytes: &[u8]) -> Result<()> {
+        let bytes = bytes.to_vec();
+        self.ask_halted(move |Session { state, .. }| {
+            state.source.write_memory(state.warps.get(&wave), lane, address, &bytes)
+        })
+    }
+
+    fn write_register(
+        &mut self,
+        wave: WaveId,
+        lane: Lane,
+        register: Register,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let fits = |(file, _): &(File, u32)| offset.saturating_add(bytes.len()) <= file.size();
+        let (file, index) = File::split(register)
+            .filter(fits)
+            .ok_or_else(|| Error::Failed("the value does not fit the register".into()))?;
+        let bytes = bytes.to_vec();
+        self.ask_halted(move |Session { state, .. }| {
+            let resident = state.warps.get(&wave).ok_or(Error::NoSuchWave)?;
+            let mut value = state.register(resident, lane, file, index)?.to_le_bytes();
+            value[offset..][..bytes.len()].copy_from_slice(&bytes);
+            state.source.write_register(resident, lane, file, index, u64::from_le_bytes(value) as u32)
+        })
+    }
+}
+
+impl Device for Gpu {
+    fn devices(&self) -> Vec<DeviceInfo> {
+        self.ask(|session| Ok(session.state.devices.clone())).unwrap_or_default()
+    }
+
+    fn dispatches(&self) -> Vec<Progress> {
+        self.ask(|session| Ok(session.dispatches())).unwrap_or_default()
+    }
+
+    fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
+        self.ask(move |session| Ok(session.group_phase(dispatch, group))).unwrap_or(GroupPhase::Absent)
+    }
+
+    fn shared_segment(&self, wave: WaveId) -> Option<Allocation> {
+        self.ask_halted(move |session| Ok(session.state.shared_segment(wave))).ok()?
+    }
+
+    fn stop_at_launch(&mut self, stop: bool) -> Result<()> {
+        self.ask(move |session| {
+            session.stop_at_launch = stop;
+            session.launching.retain(|_, _| stop);
+            Ok(())
+        })
+    }
+
+    fn write_dump(&mut self, path: &Path) -> Result<()> {
+        // The driver writes it from inside the program, whose working directory may differ, and says little of why it fails.
+        let failed = |error: std::io::Error| Error::Failed(format!("cannot write {}: {error}", path.display()));
+        let absolute = std::path::absolute(path).map_err(failed)?;
+        let name = CString::new(absolute.as_os_str().as_bytes()).map_err(|error| failed(error.into()))?;
+        std::fs::File::create(&absolute).map_err(failed)?;
+        self.worker.ask(Duration::from_secs(3600), move |session| match session.phase {
+            Phase::Halted => session.api().write_dump(&name).map_err(|status| status.error("write the dump")),
+            _ => Err(Error::Running),
+        })?
+    }
+
+    fn detach(&mut self) -> Result<()> {
+        self.ask(Session::detach)
+    }
+}

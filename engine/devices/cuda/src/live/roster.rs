@@ -1,0 +1,114 @@
+//! Gives launches and warps their ids, which the driver's slots and grid numbers are not fit to be.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask, Result, WaveId};
+
+use super::card::Card;
+use super::table::WarpTable;
+use crate::cubin::Code;
+use crate::state::State;
+use crate::warp::{Grid, Resident, Slot, Warp};
+
+/// More launches than a driver queues.
+const MOST_LAUNCHES: usize = 4096;
+
+pub struct Launch {
+    pub device: u32,
+    pub grid: u64,
+    pub dispatch: Arc<Dispatch>,
+    /// The kernels of a graph are not announced, and use the same grid number each time that it runs.
+    is_announced: bool,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub tables: Vec<WarpTable>,
+    pub launches: BTreeMap<DispatchId, Launch>,
+    by_grid: HashMap<(u32, u64), DispatchId>,
+    ordinals: HashMap<String, u64>,
+    slots: HashMap<Slot, WaveId>,
+    last_wave: u64,
+    last_dispatch: u64,
+}
+
+fn identity(warp: &Warp) -> (u32, u64, Dim3, Dim3) {
+    (warp.slot.device, warp.grid, warp.block, warp.thread)
+}
+
+impl Roster {
+    pub fn add_launch(&mut self, number: u64, grid: Grid, code: &Code, is_announced: bool) -> Arc<Dispatch> {
+        let ordinal = self.ordinals.entry(grid.kernel(code).into()).or_default();
+        *ordinal += 1;
+        self.last_dispatch += 1;
+        let dispatch = grid.dispatch(DispatchId(self.last_dispatch), *ordinal, code);
+        self.by_grid.insert((grid.device, number), dispatch.id);
+        self.launches.insert(
+            dispatch.id,
+            Launch { device: grid.device, grid: number, dispatch: dispatch.clone(), is_announced },
+        );
+        if self.launches.len() > MOST_LAUNCHES
+            && let Some((id, oldest)) = self.launches.pop_first()
+            && self.by_grid.get(&(oldest.device, oldest.grid)) == Some(&id)
+        {
+            self.by_grid.remove(&(oldest.device, oldest.grid));
+        }
+        dispatch
+    }
+
+    /// Brings `state` up to date after warps have run.
+    pub fn refresh(&mut self, state: &mut State<Card>) -> Result<()> {
+        state.source.forget();
+        let mut changed = Vec::new();
+        for table in &mut self.tables {
+            let slots = table.update(&state.source.api)?;
+            changed.extend(slots.into_iter().map(|slot| (slot, table.get(slot).cloned())));
+        }
+        // A warp is known by its place in the grid, since a preempted one may come back in another slot.
+        let left = changed.iter().filter_map(|(slot, _)| state.warps.remove(&self.slots.remove(slot)?));
+        let mut left: HashMap<_, _> = left.map(|resident| (identity(&resident.warp), resident)).collect();
+        let mut warps: Vec<Warp> = changed.into_iter().filter_map(|(_, warp)| warp).collect();
+        warps.retain(|warp| !warp.live.is_empty());
+        warps.sort_by_cached_key(identity);
+        for warp in warps {
+            let resident = match left.remove(&identity(&warp)) {
+                Some(resident) => moved(resident, warp),
+                None => {
+                    self.last_wave += 1;
+                    Resident::new(WaveId(self.last_wave), self.dispatch_of(&warp, state)?, warp)
+                }
+            };
+            self.slots.insert(resident.warp.slot, resident.id);
+            state.warps.insert(resident.id, resident);
+        }
+        if !left.is_empty() && self.launches.values().any(|launch| !launch.is_announced) {
+            let resident: HashSet<_> = state.warps.values().map(|resident| resident.dispatch.id).collect();
+            self.launches.retain(|id, launch| launch.is_announced || resident.contains(id));
+            self.by_grid.retain(|_, id| self.launches.contains_key(id));
+        }
+        Ok(())
+    }
+
+    fn dispatch_of(&mut self, warp: &Warp, state: &State<Card>) -> Result<Arc<Dispatch>> {
+        let device = warp.slot.device;
+        if let Some(launch) = self.by_grid.get(&(device, warp.grid)).and_then(|id| self.launches.get(id)) {
+            return Ok(launch.dispatch.clone());
+        }
+        let grid =
+            state.source.api.grid(device, warp.grid).map_err(|status| status.error("describe a running kernel"))?;
+        Ok(self.add_launch(warp.grid, grid, &state.code, false))
+    }
+}
+
+fn moved(mut resident: Resident, warp: Warp) -> Resident {
+    let stayed: LaneMask = warp.live.iter().filter(|&lane| warp.pc_of(lane) == resident.warp.pc_of(lane)).collect();
+    if stayed != resident.warp.live {
+        resident.cause = None;
+        resident.arrived = false;
+    }
+    resident.arrived |= warp.broken;
+    resident.judged &= stayed;
+    resident.warp = warp;
+    resident
+}

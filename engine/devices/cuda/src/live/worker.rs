@@ -1,0 +1,143 @@
+//! The thread that makes every call to the driver, since one can block for seconds.
+
+use std::cell::Cell;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
+use std::time::Duration;
+
+use lanescope_target::{Error, Event, Result};
+use parking_lot::Mutex;
+
+use super::handshake::{self, Arrival};
+use super::process::Process;
+use super::session::{Events, Phase, Session};
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_AT_END: Duration = Duration::from_secs(3);
+
+enum Message {
+    Request(Box<dyn FnOnce(&mut Session) + Send>),
+    Notification,
+    End(Sender<()>),
+}
+
+/// The driver has one client in a process, and its callback takes no argument of ours before 13.0.
+static CLIENT: Mutex<Option<Sender<Message>>> = Mutex::new(None);
+
+extern "C" fn notify(_: *const u8) {
+    if let Some(client) = &*CLIENT.lock() {
+        client.send(Message::Notification).ok();
+    }
+}
+
+pub struct Worker {
+    messages: Sender<Message>,
+    is_stuck: Cell<bool>,
+}
+
+impl Worker {
+    pub fn start(process: Process, arrival: Arrival, events: Events) -> Result<Self> {
+        let (messages, inbox) = mpsc::channel();
+        match &mut *CLIENT.lock() {
+            Some(_) => {
+                return Err(Error::Failed(
+                    "this server is already debugging a CUDA program, and the driver allows one. Start another server"
+                        .into(),
+                ));
+            }
+            free => *free = Some(messages.clone()),
+        }
+        let (report, started) = mpsc::channel();
+        let serve = move || {
+            let connect = || {
+                let mut session = Session::new(handshake::connect(&process, arrival, notify)?, process, events);
+                if arrival == Arrival::Late {
+                    session.finish_attaching().inspect_err(|_| session.give_up())?;
+                }
+                Ok(session)
+            };
+            let session: Result<Session> = connect();
+            let session = session.inspect_err(|_| *CLIENT.lock() = None);
+            report.send(session.as_ref().map(drop).map_err(Error::clone)).ok();
+            if let Ok(session) = session {
+                serve(session, &inbox);
+            }
+        };
+        // Judges run here, and expressions nest.
+        let thread = std::thread::Builder::new().name("cuda".into()).stack_size(8 << 20).spawn(serve);
+        thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?;
+        let worker = Self { messages, is_stuck: Cell::new(false) };
+        worker.wait(&started, PATIENCE)??;
+        Ok(worker)
+    }
+
+    pub fn ask<T: Send + 'static>(
+        &self,
+        patience: Duration,
+        request: impl FnOnce(&mut Session) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = mpsc::channel();
+        if !self.is_stuck.get() {
+            self.messages.send(Message::Request(Box::new(move |session| drop(reply.send(request(session)))))).ok();
+        } else {
+            drop(reply);
+        }
+        self.wait(&answer, patience)
+    }
+
+    fn wait<T>(&self, answer: &Receiver<T>, patience: Duration) -> Result<T> {
+        answer.recv_timeout(patience).map_err(|why| {
+            self.is_stuck.set(self.is_stuck.get() || why == RecvTimeoutError::Timeout);
+            Error::Failed(
+                "the NVIDIA driver does not answer. End the session, and check that no other debugger uses this GPU"
+                    .into(),
+            )
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let (reply, ended) = mpsc::channel();
+        self.messages.send(Message::End(reply)).ok();
+        ended.recv_timeout(PATIENCE_AT_END).ok();
+    }
+}
+
+fn serve(mut session: Session, inbox: &Receiver<Message>) {
+    loop {
+        let message = match session.phase {
+            Phase::Working => inbox.try_recv(),
+            _ => inbox.recv().map_err(TryRecvError::from),
+        };
+        let outcome = match message {
+            Ok(Message::Request(request)) => {
+                request(&mut session);
+                Ok(())
+            }
+            Ok(Message::Notification) => session.on_notification(),
+            Err(TryRecvError::Empty) => session.work(),
+            Err(TryRecvError::Disconnected) => return,
+            Ok(Message::End(reply)) => {
+                session.api().finalize().ok();
+                *CLIENT.lock() = None;
+                reply.send(()).ok();
+                return;
+            }
+        };
+        if let Err(error) = outcome {
+            session.fail(&error);
+        }
+    }
+}
+
+impl Session {
+    /// A run cannot go on. Every call fails once the program has ended, which is no news.
+    fn fail(&mut self, error: &Error) {
+        if self.process.is_alive() {
+            self.report(error);
+            self.stop(Event::Stopped);
+        } else {
+            self.forget_program();
+        }
+    }
+}
