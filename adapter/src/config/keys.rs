@@ -33,8 +33,7 @@ const EDITORS_KEYS: &[&str] = &[
 ];
 
 /// Keys that are reserved for features which this version lacks.
-const RESERVED_KEYS: &[&str] =
-    &["nonStop", "signals", "scheduleSeed", "historyMiB", "ranks", "remote", "pid", "coreFile"];
+const RESERVED_KEYS: &[&str] = &["nonStop", "signals", "scheduleSeed", "historyMiB", "ranks", "remote"];
 
 /// What other debuggers call our keys, where the spelling alone would not lead there.
 const SYNONYMS: &[(&str, &str)] = &[
@@ -42,6 +41,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("environment", "env"),
     ("executable", "program"),
     ("externalConsole", "console"),
+    ("processId", "pid"),
     ("runInTerminal", "console"),
     ("stopAtBeginningOfMainSubprogram", "stopOnEntry"),
     ("terminal", "console"),
@@ -80,6 +80,9 @@ impl<'a> Keys<'a> {
     }
 
     fn warning(&self, name: &str) -> String {
+        if ["remote", "ranks"].contains(&name) {
+            return format!("`{name}` takes effect only in a session's first launch.");
+        }
         if RESERVED_KEYS.contains(&name) {
             return format!("This version of Lanescope does not act on the launch key `{name}`.");
         }
@@ -137,6 +140,11 @@ impl<'a> Key<'a> {
             let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
             self.expected(&format!("one of {}", names.join(", ")))
         })
+    }
+
+    /// A list, or one string that stays whole.
+    pub fn texts(self) -> Result<Vec<String>, String> {
+        if self.value.is_array() { self.words() } else { self.text().map(|text| vec![text]) }
     }
 
     /// A list, or one string that is split as a shell would.

@@ -1,4 +1,4 @@
-//! The arguments of `launch`: checked, given their defaults and resolved against this machine.
+//! The arguments of `launch` and `attach`: checked, given their defaults and resolved against this machine.
 
 mod env_file;
 mod keys;
@@ -13,8 +13,7 @@ use std::path::{Path, PathBuf};
 use lanescope_engine::{GpuChoice, Locking};
 use serde_json::Value;
 
-pub use keys::shorten;
-use keys::{Key, Keys};
+pub use keys::{Key, Keys, shorten};
 pub use paths::{absolute, find_program};
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -24,8 +23,7 @@ const DEFAULT_MAX_GPU_THREADS: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct LaunchConfig {
-    /// An executable file, by its absolute path. Links are kept, since programs look at the name that they run under.
-    pub program: PathBuf,
+    pub target: Target,
     pub args: Vec<String>,
     /// An existing folder, by its absolute path.
     pub cwd: PathBuf,
@@ -46,6 +44,20 @@ pub struct LaunchConfig {
     pub source_map: Vec<(PathBuf, PathBuf)>,
     pub show_shadowed: bool,
     pub skip_trampolines: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// An executable file, by its absolute path. Links are kept, since programs look at the name that they run under.
+    Program(PathBuf),
+    Process(u32),
+    Dumps(Vec<PathBuf>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    Launch,
+    Attach,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,19 +82,23 @@ const GPUS: [(&str, GpuChoice); 4] = [
 
 impl LaunchConfig {
     /// Also returns warnings for the console, one line each.
-    pub fn from_json(arguments: &Value) -> Result<(Self, Vec<String>), String> {
+    pub fn from_json(request: Request, arguments: &Value) -> Result<(Self, Vec<String>), String> {
         let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        Self::resolve(arguments, &here, std::env::vars_os().collect())
+        Self::resolve(request, arguments, &here, std::env::vars_os().collect())
     }
 
-    fn resolve(arguments: &Value, here: &Path, inherited: Environment) -> Result<(Self, Vec<String>), String> {
+    fn resolve(
+        request: Request,
+        arguments: &Value,
+        here: &Path,
+        inherited: Environment,
+    ) -> Result<(Self, Vec<String>), String> {
         let mut keys = Keys::new(arguments)?;
         let cwd = keys.read("cwd", |key| paths::find_folder(&key.text()?, here, &inherited))?;
         let cwd = cwd.unwrap_or_else(|| here.to_owned());
         let env = environment(&mut keys, &cwd, inherited)?;
-        let program = keys.read("program", |key| find_program(Path::new(&key.text()?), &cwd, &env))?;
         let config = Self {
-            program: program.ok_or("`program` is missing; set it to the path of the executable to debug")?,
+            target: target(request, &mut keys, &cwd, &env)?,
             args: keys.read("args", Key::words)?.unwrap_or_default(),
             stop_on_entry: keys.read("stopOnEntry", Key::boolean)?.unwrap_or(false),
             console: keys.read("console", |key| key.choice(&CONSOLES))?.unwrap_or_default(),
@@ -102,6 +118,23 @@ impl LaunchConfig {
             env,
         };
         Ok((config, keys.warnings()))
+    }
+}
+
+fn target(request: Request, keys: &mut Keys, cwd: &Path, env: &Environment) -> Result<Target, String> {
+    let (program, pid) = (keys.read("program", Key::text)?, keys.read("pid", Key::number)?);
+    let dumps = keys.read("coreFile", Key::texts)?;
+    match (request, pid, dumps) {
+        (Request::Launch, None, None) => {
+            let program = program.ok_or("`program` is missing; set it to the path of the executable to debug")?;
+            find_program(Path::new(&program), cwd, env).map(Target::Program)
+        }
+        (Request::Launch, ..) => Err("`pid` and `coreFile` need `\"request\": \"attach\"`".to_owned()),
+        (Request::Attach, Some(pid), None) => Ok(Target::Process(pid)),
+        (Request::Attach, None, Some(dumps)) if !dumps.is_empty() => {
+            Ok(Target::Dumps(dumps.iter().map(|dump| absolute(Path::new(dump), cwd, env)).collect()))
+        }
+        (Request::Attach, ..) => Err("`attach` takes either `pid` or `coreFile`".to_owned()),
     }
 }
 

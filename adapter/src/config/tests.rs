@@ -28,7 +28,12 @@ impl Home {
     fn launch(&self, mut arguments: Value) -> Result<(LaunchConfig, Vec<String>), String> {
         arguments.as_object_mut().unwrap().entry("program").or_insert("app".into());
         let env = [("HOME", self.path("")), ("PATH", self.path("bin")), ("OLD", "1".into())];
-        LaunchConfig::resolve(&arguments, self.0.path(), env.map(|(name, value)| (name.into(), value.into())).into())
+        LaunchConfig::resolve(
+            Request::Launch,
+            &arguments,
+            self.0.path(),
+            env.map(|(name, value)| (name.into(), value.into())).into(),
+        )
     }
 
     fn config(&self, arguments: Value) -> LaunchConfig {
@@ -60,7 +65,10 @@ fn every_value_may_be_a_string() {
 fn the_program_is_found_in_cwd_at_home_and_on_the_path() {
     let home = Home::new();
     for (program, found) in [("app", "my work/app"), ("./app", "my work/app"), ("~/app", "app"), ("tool", "bin/tool")] {
-        assert_eq!(home.config(json!({"program": program, "cwd": "~/my work"})).program, home.path(found));
+        assert_eq!(
+            home.config(json!({"program": program, "cwd": "~/my work"})).target,
+            Target::Program(home.path(found))
+        );
     }
 }
 

@@ -3,7 +3,8 @@
 use lanescope_engine::{Filter, Filters};
 use serde_json::{Value, json};
 
-const ABILITIES: [&str; 24] = [
+const ABILITIES: &[&str] = &[
+    "supportTerminateDebuggee",
     "supportsConfigurationDoneRequest",
     "supportsRestartRequest",
     "supportsTerminateRequest",

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::capabilities::capabilities;
 use super::{Reply, Result, Server};
-use crate::config::{Console, LaunchConfig};
+use crate::config::{Console, LaunchConfig, Request, Target};
 use crate::protocol::{CancelArguments, DisconnectArguments, InitializeArguments, PathFormat, Seq};
 
 #[derive(Default)]
@@ -15,8 +15,8 @@ pub struct Startup {
     is_initialized: bool,
     /// Whether the client has sent its breakpoints.
     is_configured: bool,
-    /// The arguments of the last launch that was accepted, for a restart.
-    arguments: Option<Value>,
+    /// The last launch or attach that was accepted, for a restart.
+    accepted: Option<(Request, Value)>,
     /// The request that waits for the program to be ready.
     waiting: Option<(Seq, String)>,
     /// Our `runInTerminal` request.
@@ -43,19 +43,17 @@ impl Server {
 
     /// Takes `launch`, `attach` and `restart`.
     pub(super) fn open(&mut self, seq: Seq, command: &str, mut arguments: Value) -> Result<()> {
-        if command == "attach" {
-            return Err("this version of Lanescope cannot attach; use `launch`".into());
-        }
+        let mut request = if command == "attach" { Request::Attach } else { Request::Launch };
         if command == "restart" {
+            let (first, old) =
+                self.startup.accepted.clone().ok_or("there is nothing to restart; launch a program first")?;
             let given = Some(arguments["arguments"].take())
                 .filter(|given| given.as_object().is_some_and(|keys| !keys.is_empty()));
-            arguments = given
-                .or_else(|| self.startup.arguments.clone())
-                .ok_or("there is nothing to restart; launch a program first")?;
+            (request, arguments) = (first, given.unwrap_or(old));
         } else if self.session.has_program() {
             return Err("a program is already being debugged; use `restart`, or start another session".into());
         }
-        let (config, warnings) = LaunchConfig::from_json(&arguments)?;
+        let (config, warnings) = LaunchConfig::from_json(request, &arguments)?;
         warnings.iter().for_each(|warning| self.say(warning));
         self.fail_start("it was replaced by a restart".to_owned());
         let had_program = self.session.has_program();
@@ -64,7 +62,8 @@ impl Server {
         }
         let started = self.launch(config);
         if started.is_ok() {
-            (self.startup.arguments, self.startup.waiting) = (Some(arguments), Some((seq, command.to_owned())));
+            (self.startup.accepted, self.startup.waiting) =
+                (Some((request, arguments)), Some((seq, command.to_owned())));
         } else if had_program {
             self.defer("terminated", json!({}));
         }
@@ -92,7 +91,7 @@ impl Server {
     fn launch(&mut self, config: LaunchConfig) -> Result<()> {
         self.roster.limit = config.max_gpu_threads;
         self.show_shadowed = config.show_shadowed;
-        (self.startup.name, self.startup.cwd) = (config.program.display().to_string(), config.cwd.clone());
+        self.startup.cwd = config.cwd.clone();
         let options = Options {
             gpu: config.gpu,
             devices: config.devices,
@@ -103,8 +102,17 @@ impl Server {
             skip_trampolines: config.skip_trampolines,
             source_map: config.source_map,
         };
+        let program = match config.target {
+            Target::Program(program) => program,
+            Target::Process(pid) => {
+                self.startup.name = format!("process {pid}");
+                return Ok(self.session.attach(pid, options)?);
+            }
+            Target::Dumps(paths) => return Ok(self.session.open_dumps(&paths, options)?),
+        };
+        self.startup.name = program.display().to_string();
         let launch = Launch {
-            program: config.program,
+            program,
             args: config.args.into_iter().map(Into::into).collect(),
             cwd: config.cwd,
             env: config.env.into_iter().collect(),
@@ -178,9 +186,9 @@ impl Server {
         Ok(Value::Null)
     }
 
-    pub(super) fn disconnect(&mut self, _: DisconnectArguments) -> Reply {
+    pub(super) fn disconnect(&mut self, arguments: DisconnectArguments) -> Reply {
         self.fail_start("cancelled".to_owned());
-        self.session.end();
+        self.session.leave(arguments.terminate_debuggee)?;
         Ok(Value::Null)
     }
 

@@ -17,6 +17,7 @@ mod variables;
 mod wave_table;
 
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::thread::JoinHandle;
 
 use lanescope_engine::{Doorbell, Session};
 use serde::Serialize;
@@ -60,20 +61,23 @@ struct Server {
 /// Serves standard input and output until the client leaves.
 pub fn serve() -> Result<(), transport::Error> {
     let doorbell = Doorbell::new()?;
-    transport::serve_stdio(|outbox| {
-        let (sender, messages) = sync_channel(MAX_QUEUED_MESSAGES);
-        let (waker, progress) = (doorbell.waker(), Progress::new(outbox.clone()));
-        let overhearing = progress.clone();
-        let deliver = move |message: Option<Incoming>| {
-            overhearing.overhear(message.as_ref());
-            let _ = sender.send(message);
-            waker.wake_by_ref();
-        };
-        let run = move || Server::new(outbox, progress, Session::new(doorbell.waker())).run(&messages, &doorbell);
-        // Types and expressions nest as deep as their limits allow, which a thread's usual 2 MiB may not hold.
-        let thread = std::thread::Builder::new().name("session".to_owned()).stack_size(64 << 20).spawn(run);
-        (deliver, thread.expect("a new process can start a thread"))
-    })
+    transport::serve_stdio(|outbox| start(outbox, doorbell))
+}
+
+/// Starts the server's thread, and returns it with the function that takes the client's messages.
+pub fn start(outbox: Outbox, doorbell: Doorbell) -> (impl FnMut(Option<Incoming>), JoinHandle<()>) {
+    let (sender, messages) = sync_channel(MAX_QUEUED_MESSAGES);
+    let (waker, progress) = (doorbell.waker(), Progress::new(outbox.clone()));
+    let overhearing = progress.clone();
+    let deliver = move |message: Option<Incoming>| {
+        overhearing.overhear(message.as_ref());
+        let _ = sender.send(message);
+        waker.wake_by_ref();
+    };
+    let run = move || Server::new(outbox, progress, Session::new(doorbell.waker())).run(&messages, &doorbell);
+    // Types and expressions nest as deep as their limits allow, which a thread's usual 2 MiB may not hold.
+    let thread = std::thread::Builder::new().name("session".to_owned()).stack_size(64 << 20).spawn(run);
+    (deliver, thread.expect("a new process can start a thread"))
 }
 
 impl Server {

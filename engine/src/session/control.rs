@@ -116,7 +116,7 @@ impl Session {
         if self.report_unshown()? { Ok(()) } else { self.stop_anywhere(Side::Gpu, Reason::Pause) }
     }
 
-    fn ensure_movable(&mut self) -> Result<()> {
+    pub(super) fn ensure_movable(&mut self) -> Result<()> {
         self.inspect()?;
         self.sides().into_iter().try_for_each(|side| self.debuggee.control(side).map(drop))
     }
@@ -131,7 +131,7 @@ impl Session {
     }
 
     /// Reports a cause that running would use up, if there is one.
-    fn report_unshown(&mut self) -> Result<bool> {
+    pub(super) fn report_unshown(&mut self) -> Result<bool> {
         for side in [Side::Gpu, Side::Host] {
             if let Some(stop) = self.unshown(side)? {
                 return self.report(stop).map(|()| true);
@@ -201,6 +201,15 @@ impl Session {
 
     pub(super) fn on_halted(&mut self, side: Side) -> Result<()> {
         self.snapshot = Snapshot::default();
+        // Hardware can report a fault after the guilty wave has ended. A notice has then said what is known.
+        if side == Side::Gpu
+            && self.filters.fault
+            && !self.options.no_debug
+            && self.inspector().waves(side)?.iter().all(|wave| wave.cause.is_none())
+        {
+            let headline = "A kernel faulted in a wave that has ended; the console has the details".to_owned();
+            return self.stop_anywhere(side, Reason::Exception(Exception::plain(Filter::Fault.id(), headline)));
+        }
         let Some(step) = self.run.steps[side].take() else { return self.proceed(side) };
         if side == Side::Gpu
             && let Some(stop) = self.unshown_finding()?

@@ -1,16 +1,14 @@
 //! Starting and ending a run.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use lanescope_builtin::Builtin;
 use lanescope_host::{Launch, Process, TerminalLaunch, inspect_program};
 use lanescope_target::ExitStatus;
 
 use super::{Phase, Run, Session};
 use crate::debuggee::Debuggee;
 use crate::inspect::Snapshot;
-use crate::{Binding, BreakpointRequest, Error, Event, GpuChoice, Group, Location, Options, Reason, Result, Side};
+use crate::{Binding, BreakpointRequest, Error, Event, Group, Location, Options, Reason, Result, Side};
 
 impl Session {
     /// Ends any earlier run. [`Event::Ready`] follows.
@@ -44,42 +42,37 @@ impl Session {
         self.sources.look_for_kernels_in(
             launch.args.iter().map(|arg| launch.cwd.join(arg)).chain(folders.into_iter().flatten()),
         );
-        match self.options.gpu {
-            GpuChoice::None => {}
-            GpuChoice::Hardware => return Err(Error::Refused("this version debugs no GPU hardware".to_owned())),
-            _ if facts.needs_cuda => return Err(Error::Refused("a CUDA program needs an NVIDIA GPU".to_owned())),
-            GpuChoice::Auto | GpuChoice::Builtin => self.start_builtin(&mut launch)?,
-        }
+        self.choose_gpu(&mut launch, &facts)?;
         Ok(launch)
     }
 
-    fn start_builtin(&mut self, launch: &mut Launch) -> Result<()> {
-        if self.options.devices.as_ref().is_some_and(|devices| devices.iter().any(|device| *device != 0)) {
-            return Err(Error::Refused(
-                "`devices` names a GPU that does not exist; the built-in GPU is device 0".to_owned(),
-            ));
-        }
-        let options = lanescope_builtin::Options { simd_width: self.options.simd_width };
-        let (builtin, device) = Builtin::debug(options, self.waker.clone())?;
-        let lookup = |name: &str| launch.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
-        let changes = builtin.environment(lookup);
-        change_environment(launch, changes);
-        self.debuggee.builtin = Some(builtin);
-        self.debuggee.gpu = Some(device);
-        self.apply_filters();
-        if self.options.gpu == GpuChoice::Auto {
-            self.notice("OpenCL, SYCL and OpenMP kernels run on the built-in GPU.".to_owned());
-        }
+    /// If it fails, the program is left running. [`Event::Ready`] follows.
+    pub fn attach(&mut self, pid: u32, options: Options) -> Result<()> {
+        self.begin(options);
+        self.run.is_attached = true;
+        let attached = self.attach_gpu(pid).and_then(|()| Ok(Process::attach(pid, self.waker.clone())?));
+        attached.map(|process| self.adopt(process)).inspect_err(|_| self.end())
+    }
+
+    /// [`Event::Ready`] follows, and [`Session::start`] then shows the stop.
+    pub fn open_dumps(&mut self, paths: &[PathBuf], options: Options) -> Result<()> {
+        self.begin(options);
+        paths.iter().try_for_each(|path| self.open_gpu_dump(path)).inspect_err(|_| self.end())?;
+        self.become_ready(None);
         Ok(())
     }
 
     pub(super) fn adopt(&mut self, process: Process) {
         let pid = lanescope_target::Host::pid(&process);
         self.debuggee.host = Some(Box::new(process));
+        self.become_ready(Some(pid));
+    }
+
+    fn become_ready(&mut self, pid: Option<u32>) {
         self.phase = Phase::Loaded;
         self.drain();
         if self.has_program() {
-            self.events.push_back(Event::Ready { pid: Some(pid) });
+            self.events.push_back(Event::Ready { pid });
         }
     }
 
@@ -89,6 +82,9 @@ impl Session {
             return Ok(());
         }
         self.phase = Phase::Stopped;
+        if self.ensure_movable().is_err() || self.run.is_attached && self.options.stop_on_entry {
+            return if self.report_unshown()? { Ok(()) } else { self.stop_anywhere(Side::Gpu, Reason::Entry) };
+        }
         if self.options.stop_on_entry && !self.options.no_debug {
             let main = vec![BreakpointRequest::at(Location::Function("main".to_owned()))];
             if !self.set_breakpoints(Group::Entry, main).iter().all(|main| matches!(main.binding, Binding::Bound(_))) {
@@ -113,19 +109,27 @@ impl Session {
         self.resume_all()
     }
 
-    /// Leaves the program running by itself.
-    pub fn detach(&mut self) -> Result<()> {
-        if self.debuggee.builtin.is_some() {
-            return Err(Error::Refused(
-                "the program cannot be left running, since its built-in GPU ends with the debugger".to_owned(),
-            ));
-        }
-        self.options.no_debug = true;
-        self.halt();
-        self.plant();
-        self.debuggee.host.as_mut().map(|host| host.detach()).transpose()?;
+    /// Ends the run. With `kills` unsaid, a program that was launched is killed, and one that was attached to runs on.
+    pub fn leave(&mut self, kills: Option<bool>) -> Result<()> {
+        let outcome = match kills {
+            Some(true) if self.run.is_attached => {
+                self.debuggee.host.as_mut().map_or(Ok(()), |host| Ok(host.terminate()?))
+            }
+            Some(false) if self.debuggee.builtin.is_some() => {
+                Err(Error::Refused("the program was ended, since its built-in GPU ends with the debugger".to_owned()))
+            }
+            Some(false) => self.detach(),
+            _ => Ok(()),
+        };
         self.end();
-        Ok(())
+        outcome
+    }
+
+    fn detach(&mut self) -> Result<()> {
+        self.run.is_attached = false;
+        self.halt();
+        let host = self.debuggee.host.as_mut().map_or(Ok(()), |host| host.detach());
+        Ok(self.debuggee.gpu.as_mut().map_or(Ok(()), |gpu| gpu.detach()).and(host)?)
     }
 
     pub(super) fn on_exit(&mut self, status: ExitStatus) {
@@ -140,8 +144,13 @@ impl Session {
         self.events.push_back(Event::Exited(status));
     }
 
-    /// Kills a program that was launched, with no event about its end.
+    /// Kills a program that was launched and frees one that was attached to, with no event about it.
     pub fn end(&mut self) {
+        if self.run.is_attached
+            && let Err(error) = self.detach()
+        {
+            self.notice(format!("Could not detach cleanly: {error}"));
+        }
         let before = self.breakpoints.statuses(&self.sources);
         self.release();
         self.announce_changes(&before);
@@ -156,9 +165,8 @@ impl Session {
     }
 }
 
-fn change_environment(launch: &mut Launch, changes: Vec<(OsString, Option<OsString>)>) {
-    for (name, value) in changes {
-        launch.env.retain(|(known, _)| *known != name);
-        launch.env.extend(value.map(|value| (name, value)));
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.end();
     }
 }

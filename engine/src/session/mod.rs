@@ -2,6 +2,7 @@
 
 mod causes;
 mod control;
+mod devices;
 mod events;
 mod lifecycle;
 mod modules;
@@ -58,6 +59,9 @@ struct Run {
     focus: Option<Thread>,
     /// Device code that loaded while the program stood at another stop.
     module_stops: VecDeque<Exception>,
+    is_attached: bool,
+    /// Whether the NVIDIA GPU is to be debugged once the program loads its driver.
+    awaits_cuda: bool,
     has_device_code: bool,
     has_bare_device_code: bool,
 }

@@ -36,6 +36,9 @@ impl Session {
         self.plant();
         self.announce_changes(&before);
         self.report_warnings();
+        if side == Side::Host {
+            self.on_host_libraries(images);
+        }
 
         let stops = side == Side::Gpu && self.filters.module && !self.options.no_debug;
         if stops {
@@ -106,7 +109,7 @@ impl Session {
         let program = self.debuggee.modules[Side::Host].first();
         let dispatches = self.gpu().map(|gpu| gpu.dispatches()).unwrap_or_default();
         let circumstances = Circumstances {
-            has_gpu: self.gpu().is_some(),
+            has_gpu: self.options.gpu != crate::GpuChoice::None,
             bare_program: program
                 .filter(|module| module.debug_level() == DebugLevel::None)
                 .map(|module| module.name().to_owned()),

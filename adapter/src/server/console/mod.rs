@@ -52,6 +52,7 @@ static COMMANDS: &[Command] = &[
     command("/pin", "", "Keep this wave in the thread list, or let it go", focus::pin),
     command("/lock", "step|continue on|off", "Whether the other waves hold still", focus::lock),
     command("/save", "EXPR FILE", "Write an array to a .npy file, or raw to any other", save::save),
+    command("/dump", "FILE", "Write a core dump of the GPU", save::dump),
     command("/why", "", "Why breakpoints have not fired", overview::why),
 ];
 

@@ -1,7 +1,7 @@
-//! `/save`: an array, or a value in many lanes, as a file.
+//! The commands that write files.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lanescope_engine::eval::{ArrayData, ElementKind, Expression, Spread, parse};
 use lanescope_engine::{FrameRef, Thread};
@@ -18,7 +18,7 @@ pub fn save(server: &mut Server, call: &Call) -> Result<String> {
         Some((spread, inner)) => gather(server, at, spread, &inner)?,
         None => inspector.evaluate(at, &expression)?.array(&inspector.view(at.focus.thread)?.reader())?,
     };
-    let path = crate::config::absolute(Path::new(file), &server.startup.cwd, &std::env::vars_os().collect());
+    let path = path(server, file);
     let header =
         if path.extension().is_some_and(|extension| extension == "npy") { npy_header(&array) } else { Vec::new() };
     let written = std::fs::File::create(&path)
@@ -26,6 +26,17 @@ pub fn save(server: &mut Server, call: &Call) -> Result<String> {
     written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     let count: u64 = array.shape.iter().product();
     Ok(format!("Saved {count} elements of {} bytes to {}.", array.element_size, path.display()))
+}
+
+pub fn dump(server: &mut Server, call: &Call) -> Result<String> {
+    let file = Some(call.rest.trim_matches(['"', '\''])).filter(|file| !file.is_empty()).ok_or_else(|| call.usage())?;
+    let path = path(server, file);
+    server.session.write_dump(&path)?;
+    Ok(format!("Wrote {}. Open it with `attach` and `coreFile`.", path.display()))
+}
+
+fn path(server: &Server, file: &str) -> PathBuf {
+    crate::config::absolute(Path::new(file), &server.startup.cwd, &std::env::vars_os().collect())
 }
 
 /// The file is the last word, or what the last quotes hold.
