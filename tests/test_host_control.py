@@ -1,5 +1,6 @@
 """Breakpoints, steps, stacks, threads, signals and processes on the host."""
 
+import os
 import re
 import signal
 
@@ -222,6 +223,27 @@ def test_a_step_stays_in_its_thread(dap):
     dap.run()
     dap.steps(10)
     assert dap.value("index") == 2
+
+
+@pytest.mark.parametrize("mode", ["threads", "timer", "spawn"])
+def test_each_pass_is_logged_once_among_threads_signals_and_children(dap, mode):
+    dap.launch(host("races", mode))
+    dap.break_at("visit", logMessage="<pass>")
+    assert dap.run_to_exit() == 0
+    assert [dap.output().count("<pass>")] == dap.printed("visits")
+
+
+def test_the_main_thread_may_exit_first(dap):
+    dap.run_to(host("races", "leader"), "visit")
+    assert (dap.functions()[:2], len(dap.threads())) == (["visit", "outlive"], 1)
+    assert dap.continue_to_exit() == 5
+
+
+def test_a_kill_from_outside_ends_a_stopped_session(dap):
+    dap.run_to(host("races", "churn"), "visit")
+    since = len(dap.events)
+    os.kill(dap.seen("process")[0]["systemProcessId"], signal.SIGKILL)
+    assert dap.wait_exit(since) == 128 + signal.SIGKILL
 
 
 def test_a_crash_stops_at_its_line_and_then_kills_the_program(dap):

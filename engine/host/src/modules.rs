@@ -89,12 +89,10 @@ impl Modules {
             let name =
                 first.path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(DELETED).to_owned();
             let data = image_data(memory, first);
+            let base = layout.bias;
             self.loaded.push(Module { id, inode: first.inode, announced: data.is_some(), layout });
             match data {
-                Some(data) => {
-                    let base = self.loaded[self.loaded.len() - 1].layout.bias;
-                    images.push(Image { id, name, base, data, sources: Vec::new() });
-                }
+                Some(data) => images.push(Image { id, name, base, data, sources: Vec::new() }),
                 None => changes.events.push(Event::Notice(format!(
                     "{name} was deleted or replaced after the program loaded it, so it has no symbols; restart the \
                      program to debug it"
@@ -105,12 +103,21 @@ impl Modules {
         changes
     }
 
-    /// The address of the rendezvous function, which is in the loader, or in the program if that has no loader.
-    pub fn rendezvous(&self, memory: &Memory, images: &[Image]) -> Option<u64> {
+    /// The module that holds the address under `key` in the process's auxiliary vector.
+    fn named_by(&self, memory: &Memory, key: u64) -> Option<&Module> {
         let vector = std::fs::read(format!("/proc/{}/auxv", memory.thread)).ok()?;
         let words: Vec<u64> = vector.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        let entry = |key| words.chunks_exact(2).find(|pair| pair[0] == key && pair[1] != 0).map(|pair| pair[1]);
-        let module = self.at(entry(libc::AT_BASE).or_else(|| entry(libc::AT_ENTRY))?)?;
+        self.at(words.chunks_exact(2).find(|pair| pair[0] == key)?[1])
+    }
+
+    pub fn put_program_first(&self, memory: &Memory, images: &mut [Image]) {
+        let program = self.named_by(memory, libc::AT_ENTRY).map(|module| module.id);
+        images.sort_by_key(|image| Some(image.id) != program);
+    }
+
+    /// The address of the rendezvous function, which is in the loader, or in the program if that has no loader.
+    pub fn rendezvous(&self, memory: &Memory, images: &[Image]) -> Option<u64> {
+        let module = self.named_by(memory, libc::AT_BASE).or_else(|| self.named_by(memory, libc::AT_ENTRY))?;
         let address = match &images.iter().find(|image| image.id == module.id)?.data {
             ImageData::ElfFile(path) => find_rendezvous(&ReadCache::new(File::open(path).ok()?)),
             ImageData::Elf(bytes) | ImageData::Spirv(bytes) => find_rendezvous(&**bytes),

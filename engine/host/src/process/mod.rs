@@ -165,10 +165,11 @@ impl Process {
         }
     }
 
-    /// Reports the modules of a program that is new to us, and asks its loader to report the later ones.
+    /// Reports the modules of a program that is new to us, its own first, and asks its loader to report the later ones.
     fn load_program(&mut self) {
         self.scan_modules();
-        let Some(Event::ModulesLoaded(images)) = self.events.back() else { return };
+        let Some(Event::ModulesLoaded(images)) = self.events.back_mut() else { return };
+        self.modules.put_program_first(&self.memory, images);
         let rendezvous = self.modules.rendezvous(&self.memory, images);
         // A stripped static program has none, and loads no libraries.
         if let Some(Err(error)) = rendezvous.map(|at| self.traps.edit(&self.memory, at, |owners| owners.loader = true))

@@ -48,6 +48,7 @@ impl Process {
         let running = |process: &Self, tid| {
             process.vforking != Some(tid) && process.threads.get(&tid).is_some_and(|thread| thread.motion.is_some())
         };
+        // Asking `is_still` after each status would take quadratic time in the number of threads.
         while !self.is_still() {
             for tid in self.threads.keys().copied().collect::<Vec<_>>() {
                 while running(self, tid) {
@@ -81,9 +82,8 @@ impl Process {
         }
         // These are children whose parent died in the act of forking.
         for child in self.unclaimed.drain() {
-            match self.origin {
-                Origin::Launched(_) => drop(kill(child, Signal::SIGKILL)),
-                Origin::Attached => {}
+            if let Origin::Launched(_) = self.origin {
+                let _ = kill(child, Signal::SIGKILL);
             }
             ptrace::detach(child, 0);
         }
