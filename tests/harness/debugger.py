@@ -135,7 +135,7 @@ class Debugger(Client):
         return next((change for change in changes if change["id"] == breakpoint["id"]), breakpoint)
 
     def set_filters(self, *filters: str) -> None:
-        self.request("setExceptionBreakpoints", filters=filters)
+        self.request("setExceptionBreakpoints", filters=list(filters))
 
     # Running
 
