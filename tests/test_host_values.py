@@ -39,7 +39,9 @@ def test_cpp_values(dap, build):
     dap.run_to(host(f"objects-{build}"), "ready", "method", "lambda", "template")
     dap.expect({"square.side": 6, "square.id": 17, "shape->id": 17, "alias": 10, "shapes::made": 1})
     dap.expect({"numbers[2]": 15, "pair[1]": 1.5, "owned->side": 3, "(*owned).id": 17, "*shared": 99})
-    assert dap.elements(dap.scope()["numbers"]) == [4, 8, 15, 16]
+    numbers = dap.values(dap.scope()["numbers"])
+    assert "_M_start" in numbers.pop("[raw]")
+    assert numbers == {"[0]": "4", "[1]": "8", "[2]": "15", "[3]": "16"}
     assert dap.text("name") == '"wavefront"'
     assert dap.text("kind").endswith("circle")
     assert dap.text("kind == shapes::Kind::circle") == "true"
