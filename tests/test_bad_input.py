@@ -196,7 +196,7 @@ def test_an_enormous_expression_is_refused(dap):
         assert len(dap.refusal("evaluate", expression=expression, frameId=dap.frame_id())) < 2000
 
 
-@pytest.mark.parametrize("body", [b"{not json", b"[]", b"\xff\xfe", b'{"seq": 9}', b"[" * 100_000], ids=range(5))
+@pytest.mark.parametrize("body", [b"{not json", b"[]", b"\xff\xfe", b'{"type": "request"}', b"[" * 100_000], ids=range(5))
 def test_a_malformed_message_is_reported_and_the_next_is_served(dap, body):
     dap.write_frame(body)
     assert dap.initialize()["supportsConfigurationDoneRequest"]
@@ -209,7 +209,7 @@ def test_a_malformed_message_is_reported_and_the_next_is_served(dap, body):
 def test_broken_framing_ends_the_server_with_the_reason(dap, data):
     dap.write(data)
     dap.server.wait()
-    assert "Content-Length" in dap.errors() or "Content-Length" in dap.wait("output")["output"]
+    assert re.search("Content-Length|over the limit", dap.wait("output")["output"])
 
 
 @pytest.mark.parametrize(

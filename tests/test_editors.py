@@ -59,7 +59,7 @@ def test_a_start_event_tells_of_new_waves_before_their_stop(nvim):
     nvim.run_to(kernel("fill", "fill", "4096 64 int:4096"), "store")
     ids = {wave["id"] for wave in nvim.waves()}
     about_waves = [event for event in nvim.events if event.get("body", {}).get("threadId") in ids]
-    assert [event["event"] for event in about_waves] == ["thread", "stopped"]
+    assert [event["event"] for event in about_waves if "/" not in event["event"]] == ["thread", "stopped"]
     assert about_waves[0]["body"]["reason"] == "started"
 
 

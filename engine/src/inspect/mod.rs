@@ -60,6 +60,7 @@ pub struct Inspector<'a> {
     pub(crate) debuggee: &'a Debuggee,
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) viewpoints: &'a Viewpoints,
+    pub(crate) skips_trampolines: bool,
     pub sources: &'a Sources,
 }
 

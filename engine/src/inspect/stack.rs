@@ -44,6 +44,10 @@ impl StackFrame {
     pub fn pc(&self) -> Pc {
         self.frame.pc
     }
+
+    fn is_wrapper(&self) -> bool {
+        self.code == Code::Runtime && self.point.is_none()
+    }
 }
 
 impl Inspector<'_> {
@@ -66,6 +70,10 @@ impl Inspector<'_> {
             let hidden = self.viewpoints.hidden.get(&thread).filter(|_| !(lanes & wave.active).is_empty());
             let inlined = frames.iter().skip(1).take_while(|frame| frame.inline_depth > 0).count();
             frames.drain(..hidden.map_or(0, |hidden| inlined.min(*hidden)));
+            // A kernel's entry wrapper has the kernel's name and nothing to show.
+            while self.skips_trampolines && frames.len() > 1 && frames.last().is_some_and(StackFrame::is_wrapper) {
+                frames.pop();
+            }
             Rc::new(Stack { lanes, frames, is_whole })
         };
         let stacks = match state.call_stacks(wave.id) {

@@ -100,7 +100,7 @@ impl Session {
     /// Only a side that is halted may be read through it.
     fn inspector(&self) -> Inspector<'_> {
         let Self { debuggee, snapshot, sources, .. } = self;
-        Inspector { debuggee, snapshot, sources, viewpoints: &self.run.viewpoints }
+        Inspector { debuggee, snapshot, sources, viewpoints: &self.run.viewpoints, skips_trampolines: self.options.skip_trampolines }
     }
 
     pub fn sources(&self) -> &Sources {
