@@ -10,6 +10,11 @@ from harness.paths import FIXTURES, markers_in
 from harness.programs import FEATURES, FUNCTOR, PYOPENCL, SYCL_TRANSFORM, TRANSFORM, kernel
 
 
+def elements_of(dap, container):
+    """Without the child `[raw]`."""
+    return [number(child["value"]) for child in dap.children(container, filter="indexed").values()]
+
+
 def test_a_templated_functor_shows_its_members_in_every_instantiation(dap):
     dap.run_to(FUNCTOR, "add")
     for factor, type_name in [(3, "int"), (0.5, "float")]:
@@ -44,9 +49,9 @@ def test_sycl_types_read_as_values(dap):
     assert (number(found["small"]), number(found["brain"])) == (10.5, 42)
     assert [numbers(found[name]) for name in ("where", "pair", "quad")] == [[2, 5], [10.5, 1.5], [21, 21.5, -1, 0.25]]
     dap.expect({"gain": 3, "settings.offset": 5, "settings.ratio": 0.25, "where[1]": 5, "quad[1]": 21.5})
-    dap.expect({"grid[3][7]": 37, "grid[1][2]": 12, "tile[9]": 16, "shared[31]": 42, "*shared": 5})
+    dap.expect({"grid[3][7]": 37, "grid[2][3]": 23, "tile[9]": 16, "shared[31]": 42, "*shared": 5})
     assert dap.lane_values("small") == [item / 2 for item in range(16, 32)]
-    assert dap.elements(dap.scope()["tile"]) == [10 * (item // 8) + item % 8 + 5 for item in range(32)]
+    assert elements_of(dap, dap.scope()["tile"]) == [10 * (item // 8) + item % 8 + 5 for item in range(32)]
 
 
 def test_x_is_sycls_last_dimension(dap):
@@ -78,7 +83,7 @@ def test_a_failed_assert_stops_in_its_lane(dap):
 
 def test_accessors_are_indexed_and_written_with_no_call(dap):
     dap.run_to(SYCL_TRANSFORM, "load")
-    assert dap.elements(dap.scope()["in"]) == list(range(100, 164))
+    assert elements_of(dap, dap.scope()["in"]) == list(range(100, 164))
     dap.assign("in[2]", 3)
     assert dap.step() == "before"
     assert dap.lane_values("element")[:4] == [100, 101, 3, 103]
@@ -87,19 +92,28 @@ def test_accessors_are_indexed_and_written_with_no_call(dap):
 def test_an_openmp_reduction_shows_its_locals_and_captures(dap):
     dap.run_to(programs.OPENMP_REDUCE, "add")
     terms: dict[float, float] = {}
-    for wave in dap.waves():
+    # The runtime launches more work-items than the loop has turns.
+    for wave in (wave for wave in dap.waves() if dap.where(thread=wave["id"]) == "add"):
         indices, values = (dap.lane_values(name, thread=wave["id"]) for name in ("i", "term"))
         terms.update(zip(indices, values, strict=True))
     assert terms == {index: 3 * (index + 1) ** 2 for index in range(64)}
     assert {"i": "0", "square": "1", "weight": "3", "sum": "0"}.items() <= dap.locals().items()
     assert dap.value("values[63]") == 64
+    assert dap.text("$kernel") == f'"main_l{dap.program.line("region")}"'
     dap.assign("term", 1003)
     assert dap.finish() == 1
     assert dap.printed("sum") == [sum(terms.values()) + 1000]
 
 
-def test_a_pyopencl_kernel_is_served_by_source_reference(dap):
-    dap.launch(PYOPENCL)
+def test_a_pyopencl_kernel_stops_in_the_script_that_holds_its_text(dap):
+    dap.run_to(PYOPENCL, "flip")
+    assert (dap.where(), dap.value("$active_mask")) == ("flip", 0xAAAA)
+    assert dap.lane_values("old") == list(range(10, 26))
+    assert dap.finish() == 0
+
+
+def test_a_kernel_that_no_file_holds_is_served_by_source_reference(dap):
+    dap.launch(PYOPENCL.with_args("-c", PYOPENCL.source.read_text().replace("old = ", "old  = ")))
     dap.request("setFunctionBreakpoints", breakpoints=[{"name": "flip"}])
     dap.run()
     source = dap.frames()[0]["source"]

@@ -57,7 +57,10 @@ macro_rules! exchanges {
             status(|| {
                 let enqueue = Enqueue::new(queue, count, waits, event)?.blocking(blocking);
                 let executable = program.get()?.executable()?;
-                let span = find(&executable, name)?;
+                let span = find(&executable, name).map_err(|error| {
+                    let name = name.text().unwrap_or_default();
+                    error.reported("A copy of a device variable", format!("the program has no `{name}`"))
+                })?;
                 let inside = offset.checked_add(size).is_some_and(|end| end <= span.size);
                 require(inside && !host.is_null(), CL_INVALID_VALUE)?;
                 let (from, to) = $direction.order(Address::in_arena(span).plus(offset), host);

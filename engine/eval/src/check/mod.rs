@@ -72,9 +72,9 @@ impl<'a> Checker<'a> {
                 self.pair(first, count, &|first, count| self.repeat(first, is_element, count))
             }
             Form::Assign(None, ..) => {
-                refuse!("`=` assigns, which only a whole expression may do; to compare, write `==`")
+                refuse!("`=` assigns, which only a whole expression in the console may do; to compare, write `==`")
             }
-            Form::Assign(..) => refuse!("this operator assigns, which only a whole expression may do"),
+            Form::Assign(..) => refuse!("this operator assigns, which only a whole expression in the console may do"),
         }
     }
 
