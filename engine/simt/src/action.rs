@@ -1,18 +1,24 @@
 //! What one instruction does to a wave, whatever its instruction set.
 
 use crate::columns::Col;
+use crate::paths::Target;
 use crate::wave::{Context, Fault, WaveState};
 
 type Closure = Box<dyn Fn(&mut WaveState, &mut Context<'_>) -> Result<(), Fault> + Send + Sync>;
 
 /// It runs for the active lanes, with the wave already pointing at the next instruction.
 ///
-/// Most of an unoptimised kernel only moves values to and from its variables. That is done in place, because a call
+/// Most of an unoptimised kernel only jumps, or moves values to and from its variables. That is done in place, because a call
 /// through a pointer costs as much again.
 pub enum Action {
-    Idle,
+    /// Goes to this instruction, or with none to the next.
+    Pass(Option<Target>),
     Move(Move),
     Run(Closure),
+}
+
+impl Action {
+    pub const IDLE: Self = Self::Pass(None);
 }
 
 /// Copies some of a column's bits to the low end of another.

@@ -156,8 +156,15 @@ impl Columns {
     }
 
     /// Copies from the second column of each pair to the first, in order.
-    #[inline]
+    #[inline(always)]
     pub fn copy_all(&mut self, lanes: LaneMask, pairs: &[(Col, Col)]) {
+        if !pairs.is_empty() {
+            self.copy_some(lanes, pairs);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_some(&mut self, lanes: LaneMask, pairs: &[(Col, Col)]) {
         pairs.iter().for_each(|&(out, input)| self.copy(lanes, out, input));
     }
 

@@ -19,6 +19,8 @@ const DEFAULT_WIDTH: u8 = 16;
 pub struct Options {
     /// One of [`WIDTHS`](crate::WIDTHS), for kernels that require none.
     pub width: Option<u8>,
+    /// For each dispatch. Whole groups are resident, and always at least one.
+    pub max_resident_waves: Option<u32>,
     /// Whether everything runs through the [`Machine`], in one fixed order.
     pub debugged: bool,
 }
@@ -47,6 +49,10 @@ impl Gpu {
             launches: Mutex::default(),
             shut_down: AtomicBool::new(false),
         }))
+    }
+
+    pub fn max_resident_waves(&self) -> u64 {
+        self.0.options.max_resident_waves.unwrap_or(crate::DEFAULT_RESIDENT_WAVES).into()
     }
 
     /// Waits for at most one wave's turn. Nothing runs while the guard lives.
@@ -93,7 +99,7 @@ impl Gpu {
 
     /// Returns when the dispatch has ended.
     pub fn launch(&self, launch: Launch) -> Result<Outcome, LaunchError> {
-        let plan = Plan::new(launch, |kernel| {
+        let plan = Plan::new(launch, self.max_resident_waves(), |kernel| {
             let (all, by_kernel) = &mut *self.0.launches.lock();
             let ordinal = by_kernel.entry(kernel.to_owned()).or_default();
             (*all, *ordinal) = (*all + 1, *ordinal + 1);

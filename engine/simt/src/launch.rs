@@ -17,7 +17,7 @@ const MAX_LOCAL_MEMORY: u64 = 16 << 20;
 const MAX_GROUP_STATE: u64 = 1 << 30;
 
 /// Fewer groups are resident if their state would exceed this.
-const RESIDENT_STATE: u64 = 512 << 20;
+const RESIDENT_STATE: u64 = 1 << 30;
 
 pub struct Launch {
     pub program: Arc<Program>,
@@ -109,7 +109,11 @@ pub struct Plan {
 
 impl Plan {
     /// `number` gives a launch of the named kernel its id and its ordinal.
-    pub fn new(launch: Launch, number: impl FnOnce(&str) -> (DispatchId, u64)) -> Result<Self, LaunchError> {
+    pub fn new(
+        launch: Launch,
+        max_resident_waves: u64,
+        number: impl FnOnce(&str) -> (DispatchId, u64),
+    ) -> Result<Self, LaunchError> {
         let Launch { program, dimensions, global_size, global_offset, group_size, .. } = launch;
         let (kernel, code) = program.kernel(launch.kernel).ok_or(LaunchError::NoSuchKernel(launch.kernel))?;
         let fits = (1..=MAX_GROUP_SIZE).contains(&group_size.volume()) && global_size.volume() <= MAX_WORK_ITEMS;
@@ -150,8 +154,7 @@ impl Plan {
             locals,
             local_size,
             waves_per_group,
-            max_resident_groups: (crate::MAX_RESIDENT_WAVES / waves_per_group).min(RESIDENT_STATE / state).max(1)
-                as usize,
+            max_resident_groups: (max_resident_waves / waves_per_group).min(RESIDENT_STATE / state).max(1) as usize,
             program,
         })
     }

@@ -26,5 +26,7 @@ pub use spirv::{KernelInfo, Linked, LoadError, Parameter, ParameterKind, Program
 /// The numbers of lanes that a wave can have.
 pub const WIDTHS: [u8; 4] = [8, 16, 32, 64];
 
-/// How many waves of one dispatch can be under way at once.
-pub const MAX_RESIDENT_WAVES: u64 = 1024;
+/// How many waves of one dispatch are under way at once, unless [`Options`] says otherwise.
+pub const DEFAULT_RESIDENT_WAVES: u32 = 1024;
+
+pub const MAX_RESIDENT_WAVES: u32 = 65_536;

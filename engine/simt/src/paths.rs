@@ -38,12 +38,17 @@ struct Path {
 
 impl Path {
     /// Orders the ranks of the calls and then of the instruction, like words in a dictionary.
-    #[inline]
+    #[inline(always)]
     fn compare(&self, calls: &[Call], at: Target) -> Ordering {
-        let common = self.calls.iter().zip(calls).take_while(|(a, b)| a.at.rank == b.at.rank).count();
-        let rank = |calls: &[Call], at: Target| calls.get(common).map_or(at, |call| call.at).rank;
-        // Lanes that one call took to different functions can have equal ranks.
-        rank(&self.calls, self.at).cmp(&rank(calls, at)).then((self.calls.len(), self.at.op).cmp(&(calls.len(), at.op)))
+        match self.calls.iter().zip(calls).find(|(a, b)| a.at.rank != b.at.rank) {
+            Some((a, b)) => a.at.rank.cmp(&b.at.rank),
+            None => match self.calls.len().cmp(&calls.len()) {
+                // Lanes that one call took to different functions can have equal ranks.
+                Ordering::Equal => (self.at.rank, self.at.op).cmp(&(at.rank, at.op)),
+                Ordering::Less => self.at.rank.cmp(&calls[self.calls.len()].at.rank).then(Ordering::Less),
+                Ordering::Greater => self.calls[calls.len()].at.rank.cmp(&at.rank).then(Ordering::Greater),
+            },
+        }
     }
 
     fn position(&self) -> Position<'_> {
@@ -78,6 +83,8 @@ pub struct Paths {
     waiting: Vec<Path>,
     /// Lanes at a barrier of their group, by falling rank.
     parked: Vec<Path>,
+    /// The list of the latest lanes to merge, for the next that split. It saves an allocation at each branch.
+    spare: Vec<Call>,
 }
 
 impl Paths {
@@ -115,7 +122,9 @@ impl Paths {
     /// Sends some of the active lanes to `target`. The rest must [`jump`](Self::jump) next.
     pub fn split(&mut self, lanes: LaneMask, target: Target) {
         self.active -= lanes;
-        insert(&mut self.waiting, Path { lanes, at: target, calls: self.calls.clone() });
+        let mut calls = std::mem::take(&mut self.spare);
+        calls.clone_from(&self.calls);
+        insert(&mut self.waiting, Path { lanes, at: target, calls });
     }
 
     /// Sends some of the active lanes into a function. The rest must [`call`](Self::call) another.
@@ -149,8 +158,7 @@ impl Paths {
 
     /// Holds the active lanes at the barrier `at`.
     pub fn park(&mut self, at: Target) {
-        let path = self.suspend(at);
-        insert(&mut self.parked, path);
+        insert(&mut self.parked, Path { lanes: self.active, at, calls: std::mem::take(&mut self.calls) });
         self.run_next();
     }
 
@@ -162,24 +170,24 @@ impl Paths {
         self.run_next();
     }
 
+    /// Lets the lanes of lowest rank run, now that the active ones are at `target`.
+    #[inline(never)]
     fn give_way(&mut self, target: Target) {
-        let Some(next) = self.waiting.last() else { return };
+        let Some(next) = self.waiting.last_mut() else { return };
         match next.compare(&self.calls, target) {
             Ordering::Greater => {}
             Ordering::Equal => {
                 self.active |= next.lanes;
+                self.spare = std::mem::take(&mut next.calls);
                 self.waiting.pop();
             }
             Ordering::Less => {
-                let path = self.suspend(target);
-                insert(&mut self.waiting, path);
-                self.run_next();
+                std::mem::swap(&mut self.active, &mut next.lanes);
+                std::mem::swap(&mut self.calls, &mut next.calls);
+                self.op = std::mem::replace(&mut next.at, target).op;
+                sink_last(&mut self.waiting);
             }
         }
-    }
-
-    fn suspend(&mut self, at: Target) -> Path {
-        Path { lanes: self.active, at, calls: std::mem::take(&mut self.calls) }
     }
 
     fn run_next(&mut self) {
@@ -192,9 +200,22 @@ impl Paths {
 
 #[inline]
 fn insert(paths: &mut Vec<Path>, path: Path) {
-    let later = paths.iter().rposition(|other| other.compare(&path.calls, path.at).is_ge());
-    match later {
-        Some(same) if paths[same].compare(&path.calls, path.at).is_eq() => paths[same].lanes |= path.lanes,
-        _ => paths.insert(later.map_or(0, |later| later + 1), path),
+    paths.push(path);
+    sink_last(paths);
+}
+
+/// Moves the last path to its place by falling rank, or merges it with one that is there.
+#[inline]
+fn sink_last(paths: &mut Vec<Path>) {
+    for index in (1..paths.len()).rev() {
+        match paths[index - 1].compare(&paths[index].calls, paths[index].at) {
+            Ordering::Greater => return,
+            Ordering::Less => paths.swap(index - 1, index),
+            Ordering::Equal => {
+                let merged = paths.remove(index);
+                paths[index - 1].lanes |= merged.lanes;
+                return;
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! A group runs to its end before the next one starts, so that a few waves' state stays in the cache. One that takes
 //! long gives way, so that groups which wait for each other all get on, as they do on hardware.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -40,7 +41,7 @@ pub enum Turn {
 pub struct Schedule {
     pub plan: Arc<Plan>,
     /// In launch order.
-    pub groups: Vec<Group>,
+    pub groups: VecDeque<Group>,
     /// The numbers of the groups that it has yet to start.
     pub pending: Range<u64>,
     pub finished: u64,
@@ -60,7 +61,7 @@ impl Schedule {
     /// One of `shares` that run the dispatch together. It starts with no groups to run.
     pub fn new(plan: Arc<Plan>, memory: Arc<GlobalMemory>, shares: usize) -> Self {
         Self {
-            groups: Vec::new(),
+            groups: VecDeque::new(),
             pending: 0..0,
             finished: 0,
             output: Output::new(shares),
@@ -93,7 +94,7 @@ impl Schedule {
         };
         let mut group = std::mem::take(&mut self.spare);
         group.start(&self.plan, number);
-        self.groups.push(group);
+        self.groups.push_back(group);
         true
     }
 
@@ -139,7 +140,7 @@ impl Schedule {
             Settled::BarrierOpened => {}
             Settled::Stuck(wave, failure) => return Some(Turn::Failed(Seat { group, wave }, failure)),
             Settled::Ended => {
-                self.spare = self.groups.remove(group);
+                self.spare = self.groups.remove(group)?;
                 self.finished += 1;
                 if group == self.current {
                     self.quantum = QUANTUM;

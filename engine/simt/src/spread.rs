@@ -66,7 +66,7 @@ impl Spread<'_> {
             }
             let first_failed = self.first_failed.load(Relaxed);
             grace -= u32::from(first_failed != u64::MAX);
-            let lowest = schedule.groups.first().map_or(schedule.pending.start, |group| group.number);
+            let lowest = schedule.groups.front().map_or(schedule.pending.start, |group| group.number);
             if schedule.is_done() || lowest > first_failed || grace == 0 {
                 break;
             }

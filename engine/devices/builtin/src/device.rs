@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
-use lanescope_simt::{Gpu, MAX_RESIDENT_WAVES, WIDTHS};
+use lanescope_simt::{Gpu, WIDTHS};
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId, Event,
     GroupPhase, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result, Resume,
@@ -74,7 +74,7 @@ impl Device for BuiltinDevice {
             name: "Lanescope built-in GPU".into(),
             architecture: "SPIR-V".into(),
             widths: WIDTHS.to_vec(),
-            max_resident_waves: MAX_RESIDENT_WAVES,
+            max_resident_waves: self.0.max_resident_waves(),
         }]
     }
 

@@ -34,7 +34,9 @@ impl Machine {
         match groups.holds(group).then(|| groups.index_of(group)) {
             None => GroupPhase::Absent,
             Some(number) if schedule.pending.contains(&number) => GroupPhase::Waiting,
-            Some(number) if schedule.groups.iter().any(|resident| resident.number == number) => GroupPhase::Resident,
+            Some(number) if schedule.groups.binary_search_by_key(&number, |group| group.number).is_ok() => {
+                GroupPhase::Resident
+            }
             Some(_) => GroupPhase::Finished,
         }
     }

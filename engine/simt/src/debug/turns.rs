@@ -3,6 +3,7 @@
 use lanescope_target::{Cause, DispatchId, Event, LaneMask};
 
 use super::{Machine, Mode};
+use crate::DEFAULT_RESIDENT_WAVES;
 use crate::launch::Failure;
 use crate::schedule::{SLICE, Seat, Turn};
 
@@ -12,7 +13,7 @@ const JUDGE_COST: i64 = 32;
 /// At a trap, each other wave may run this many instructions and twice as many as the first to arrive has.
 const LEAST_ALLOWANCE: i64 = 1 << 14;
 
-/// The most that they run between them.
+/// The most that they run between them, where no more than the usual number are resident.
 const TOTAL_ALLOWANCE: i64 = 1 << 25;
 
 pub struct Gathering {
@@ -53,7 +54,8 @@ impl Machine {
             Turn::Trap(seat) if self.hold_at_trap(index, seat) => {
                 let schedule = &self.runs[index].schedule;
                 let groups = schedule.plan.group_count.volume().min(schedule.plan.max_resident_groups as u64);
-                let share = TOTAL_ALLOWANCE / (groups * schedule.plan.waves_per_group) as i64;
+                let share = TOTAL_ALLOWANCE
+                    / (groups * schedule.plan.waves_per_group).min(DEFAULT_RESIDENT_WAVES.into()) as i64;
                 let allowance = share.min(LEAST_ALLOWANCE + 2 * schedule.wave(seat).age);
                 self.mode = Mode::Gathering(Gathering {
                     dispatch: schedule.plan.dispatch.id,

@@ -33,6 +33,8 @@ pub struct Code {
     pub(super) constants: Vec<(Col, u64)>,
     /// What the whole group computes when the barrier at an instruction opens.
     pub(super) collectives: BTreeMap<u32, Collective>,
+    /// The numbers of those that it reads.
+    pub(super) builtins: Vec<usize>,
     pub(super) private_size: u64,
     pub columns: u32,
     pub privates: Variables,
@@ -142,7 +144,7 @@ impl Code {
         let items = (place.size.volume() - first_item).min(wave.columns.width() as u64);
         wave.paths.start(LaneMask::below(items as usize), 0);
         (wave.first_item, wave.judged) = (first_item, false);
-        for number in (0..builtins::COUNT).filter(|&number| self.privates[number].is_some()) {
+        for &number in &self.builtins {
             builtins::fill(number, wave, place);
         }
         arguments.iter().for_each(|&(column, word)| wave.columns.column_mut(column).fill(word));
@@ -161,7 +163,11 @@ impl Code {
                 break Pause::OutOfFuel;
             }
             match &actions[op as usize] {
-                Action::Idle => op += 1,
+                Action::Pass(None) => op += 1,
+                Action::Pass(Some(target)) => {
+                    wave.paths.jump(*target);
+                    op = wave.paths.op;
+                }
                 Action::Move(movement) => {
                     movement.apply(wave);
                     op += 1;

@@ -44,7 +44,11 @@ impl Decoder<'_> {
         match (op, operands) {
             (Op::Branch, &[label]) => {
                 let edge = self.edge(label)?;
-                pure(move |wave| edge.take(wave))
+                if edge.copies.is_empty() {
+                    Some(Action::Pass(Some(edge.target)))
+                } else {
+                    pure(move |wave| edge.take(wave))
+                }
             }
             (Op::BranchConditional, &[condition, yes, no, ..]) => {
                 let (condition, yes, no) = (self.column(condition)?, self.edge(yes)?, self.edge(no)?);
@@ -66,10 +70,10 @@ impl Decoder<'_> {
             (Op::Unreachable, _) => Some(refuse("trap: reached code that the compiler took to be unreachable".into())),
             (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, &[scope, ..]) => {
                 // A wave runs in lockstep, so a sub-group has nothing to wait for.
-                if self.spans_group(scope)? { self.barrier() } else { Some(Action::Idle) }
+                if self.spans_group(scope)? { self.barrier() } else { Some(Action::IDLE) }
             }
             (Op::MemoryBarrier, _) => pure(|_| fence(Ordering::SeqCst)),
-            (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR | Op::RestoreMemoryINTEL, _) => Some(Action::Idle),
+            (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR | Op::RestoreMemoryINTEL, _) => Some(Action::IDLE),
             _ => None,
         }
     }

@@ -37,17 +37,20 @@ use crate::wave::{Context, Fault, WaveState};
 /// Eight bytes each, for every work-item.
 const MAX_COLUMNS: u32 = 1 << 18;
 
+/// The most scalars that all the operands of a kernel's instructions can have.
+const MAX_SCALARS: u64 = 1 << 26;
+
 pub fn kernel(linked: &Linked, entry: Symbol) -> Result<Code, LoadError> {
     let mut code =
         Code { privates: vec![None; builtins::COUNT], locals: vec![None; linked.locals.len()], ..Code::default() };
     let bodies = layout::place(linked, entry, &mut code)?;
     let callees = bodies.iter().enumerate().map(|(index, body)| (body.symbol, index)).collect();
-    let mut constants = HashMap::new();
+    let (mut constants, mut scalars) = (HashMap::new(), 0);
     for (index, body) in bodies.iter().enumerate() {
         let function = code.functions[index].clone();
         let module = &linked.modules[body.symbol.module];
         let (code, constants) = (&mut code, &mut constants);
-        let mut decoder = Decoder { linked, module, callees: &callees, index, body, function, code, constants };
+        let mut decoder = Decoder { linked, module, callees: &callees, index, body, function, code, constants, scalars };
         for instruction in &body.instructions {
             let action = decoder.instruction(instruction).unwrap_or_else(|| {
                 refuse(format!("unsupported instruction: the built-in GPU cannot run `{}`", module.text(instruction)))
@@ -55,8 +58,13 @@ pub fn kernel(linked: &Linked, entry: Symbol) -> Result<Code, LoadError> {
             decoder.code.actions.push(action);
             decoder.code.pcs.push(module.pc(instruction));
             layout::check_room(decoder.code.columns.into())?;
+            if decoder.scalars > MAX_SCALARS {
+                return Err(LoadError::TooLarge(format!("a kernel's instructions have over {MAX_SCALARS} operands")));
+            }
         }
+        scalars = decoder.scalars;
     }
+    code.builtins = (0..builtins::COUNT).filter(|&number| code.privates[number].is_some()).collect();
     code.by_pc = (0..code.pcs.len() as u32).collect();
     code.by_pc.sort_by_key(|&op| code.pcs[op as usize]);
     Ok(code)
@@ -79,6 +87,8 @@ struct Decoder<'a> {
     function: Arc<Function>,
     code: &'a mut Code,
     constants: &'a mut HashMap<Vec<u64>, Slot>,
+    /// In the kernel's operands so far.
+    scalars: u64,
 }
 
 impl Decoder<'_> {
@@ -89,14 +99,14 @@ impl Decoder<'_> {
             return self.statement(op, operands);
         }
         if self.fixed_address(*id).is_some() {
-            return Some(Action::Idle);
+            return Some(Action::IDLE);
         }
         let out = self.operand(*id)?;
         match op {
             Op::FunctionCall => self.call(&out, inputs),
             Op::FunctionPointerCallINTEL => self.call_through_pointer(&out, inputs),
             // It marks the stack for arrays of variable length, and there are none.
-            Op::SaveMemoryINTEL => Some(Action::Idle),
+            Op::SaveMemoryINTEL => Some(Action::IDLE),
             Op::ExtInst => self.extended(&out, inputs),
             _ => self
                 .access(op, &out, inputs)
@@ -123,6 +133,10 @@ impl Decoder<'_> {
     }
 
     fn operand(&mut self, id: u32) -> Option<Operand> {
+        self.find_operand(id).inspect(|operand| self.scalars += u64::from(operand.slot.len))
+    }
+
+    fn find_operand(&mut self, id: u32) -> Option<Operand> {
         match self.value(id).cloned() {
             Some(Value { ty, home: Home::Columns { slot, .. } }) => Some(Operand { ty, slot }),
             Some(Value { ty, home: Home::Address(address) }) => {

@@ -35,7 +35,7 @@ impl Decoder<'_> {
     pub(super) fn standard(&mut self, function: Std, out: &Operand, operands: &[u32]) -> Option<Action> {
         match function {
             Std::printf => self.printf(out, operands),
-            Std::prefetch => Some(Action::Idle),
+            Std::prefetch => Some(Action::IDLE),
             Std::vloadn => self.vector_load(out, operands, Packing::Plain),
             Std::vload_half | Std::vload_halfn => self.vector_load(out, operands, Packing::Halves),
             Std::vloada_halfn => self.vector_load(out, operands, Packing::AlignedHalves),
