@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::{
-    Address, Column, Control, DeviceId, Dim3, DispatchId, Error, Event, GroupPhase, Lane, LaneMask, MAX_LANES, Pc,
-    Progress, Register, Result, Space, Unavailable, Wave, WaveId,
+    Address, Column, Control, DeviceId, Dim3, DispatchId, Error, Event, FindingKind, GroupPhase, History, Lane,
+    LaneMask, MAX_LANES, Pc, Progress, Register, Result, Space, Unavailable, Wave, WaveId,
 };
 
 /// Reads the state of halted waves. A read that fails gives its reason in the column.
@@ -76,6 +76,15 @@ pub trait Device: Backend {
 
     /// Whether each dispatch stops with [`Cause::Launch`](crate::Cause::Launch).
     fn stop_at_launch(&mut self, stop: bool) -> Result<()>;
+
+    /// Which of the checks that cost time are made. Faults and barriers always are.
+    fn set_checks(&mut self, checks: &[FindingKind]) -> Result<()> {
+        if checks.is_empty() { Ok(()) } else { Err(Error::builtin_only("checks for races, unwritten values and NaNs")) }
+    }
+
+    fn history(&mut self) -> Result<&mut dyn History> {
+        Err(Error::builtin_only("going backwards"))
+    }
 
     /// Writes the halted device's state as a core dump in its vendor's format.
     fn write_dump(&mut self, _path: &Path) -> Result<()> {

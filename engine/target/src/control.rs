@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Address, Inspect, Lane, LaneMask, Pc, Register, Result, Wave, WaveId};
+use crate::{
+    Address, Call, Error, Inspect, Lane, LaneMask, Pc, Register, Result, Watch, WatchId, Watcher, Wave, WaveId,
+};
 
 /// What a live back end can do and a dump cannot.
 pub trait Control {
@@ -36,6 +38,27 @@ pub trait Control {
         offset: usize,
         bytes: &[u8],
     ) -> Result<()>;
+
+    /// Sets a data breakpoint, or replaces the one with this id. Allowed while running.
+    fn set_watch(&mut self, _id: WatchId, _watch: Watch, _watcher: Arc<dyn Watcher>) -> Result<()> {
+        Err(Error::builtin_only("data breakpoints"))
+    }
+
+    fn clear_watch(&mut self, _id: WatchId) -> Result<()> {
+        Ok(())
+    }
+
+    /// Until this is called again, these waves stay where they are through every resume, and keep their causes.
+    /// They move only as a lead, or to open its barrier.
+    fn park(&mut self, _waves: &[WaveId]) -> Result<()> {
+        Err(Error::builtin_only("non-stop mode"))
+    }
+
+    /// Runs a function in one lane of a halted back end, past traps and watches, and returns its result.
+    /// It gives up at a fault, or as soon as `abandon` holds. Either way the lane is left as it was, with its cause.
+    fn call(&mut self, _call: &Call, _abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+        Err(Error::builtin_only("calls in expressions"))
+    }
 }
 
 /// Decides which lanes stop at a trap. It runs on the back end's own thread, while other waves may be running.
@@ -46,6 +69,12 @@ pub trait Control {
 pub trait Judge: Send + Sync {
     /// Returns some of `wave.active`.
     fn judge(&self, state: &dyn Inspect, wave: &Wave) -> LaneMask;
+
+    /// Is called in place of `judge` for an arrival that is being replayed, any number of times. It counts and logs
+    /// nothing.
+    fn rejudge(&self, state: &dyn Inspect, wave: &Wave) -> LaneMask {
+        self.judge(state, wave)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -21,6 +21,14 @@ pub enum Error {
     Failed(String),
 }
 
+impl Error {
+    pub fn builtin_only(feature: &str) -> Self {
+        Self::Unsupported(format!(
+            "this GPU cannot do {feature}. The built-in GPU can: launch with `\"gpu\": \"builtin\"` (not for CUDA)"
+        ))
+    }
+}
+
 /// Why one lane has no value. Shown in angle brackets in the value's place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unavailable {

@@ -5,24 +5,30 @@
 //! This crate must not know symbols or operating systems.
 
 mod backend;
+mod call;
 mod column;
 mod control;
 mod dispatch;
 mod error;
 mod event;
+mod history;
 mod ids;
 mod lanes;
+mod watch;
 mod wave;
 
 pub use backend::{
     Allocation, Backend, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, RegisterGroup, RegisterInfo,
     RegisterKind,
 };
+pub use call::{Argument, Call, Passing, RegisterClass};
 pub use column::Column;
 pub use control::{Control, Judge, Lead, Others, Resume, Stride};
 pub use dispatch::{Dim3, Dispatch, GroupPhase, Progress};
 pub use error::{Error, Result, Unavailable};
 pub use event::{Event, ExitStatus, Image, ImageData, SourceText, Stream};
+pub use history::{History, Landmark, Moment, Origin, Rewind};
 pub use ids::{Address, DeviceId, DispatchId, ModuleId, Pc, Register, Space, WaveId};
 pub use lanes::{Lane, LaneMask, MAX_LANES};
+pub use watch::{Access, Watch, WatchId, Watcher};
 pub use wave::{Cause, Finding, FindingKind, Placement, Signal, Wave, WorkItem};
