@@ -142,6 +142,13 @@ def test_step_in_passes_over_code_without_source(dap):
     assert dap.step("stepIn") == "return"
 
 
+@pytest.mark.parametrize("command", ["next", "stepIn"])
+def test_a_step_passes_a_linker_stub_that_has_no_unwind_rules(dap, command):
+    """A static link makes such stubs, and so does every link by lld."""
+    dap.run_to(host("signals-static"), "first-choice")
+    assert dap.step(command) == "second-choice"
+
+
 def test_stepping_off_the_end_of_main_lets_the_program_finish(dap):
     dap.run_to(CALLS, "return")
     dap.step()
