@@ -1,6 +1,7 @@
-"""The OpenCL driver under `lanescope run`: the programs in fixtures/api/, the kernel compiler, and what users are told."""
+"""The OpenCL driver under `lanescope run`: its API, its kernel compiler, and what users are told."""
 
 import shutil
+from subprocess import CompletedProcess
 
 import pytest
 
@@ -39,13 +40,13 @@ def test_refusals_are_explained_and_repeats_are_counted():
     assert len(told.splitlines()) < 20
 
 
-def run_fill(*settings: str):
-    """The settings come after `lanescope run` has made the environment."""
-    return execute([LANESCOPE, "run", "--", "env", *settings, programs.FILL.path, *programs.FILL.args])
+def run_fill(*wrapper: str, **env: str) -> CompletedProcess[str]:
+    """The wrapper runs inside `lanescope run`, so it can change the environment that the program gets."""
+    return execute([LANESCOPE, "run", "--", *wrapper, programs.FILL.path, *programs.FILL.args], env)
 
 
 def test_the_driver_also_serves_behind_the_systems_loader():
-    loaded = run_fill("LD_LIBRARY_PATH=", "LD_DEBUG=libs")
+    loaded = run_fill("env", "LD_LIBRARY_PATH=", "LD_DEBUG=libs")
     assert printed(stdout_of(loaded), "arg0") == [item * item for item in range(64)]
     assert sum("calling init" in line and "libOpenCL" in line for line in loaded.stderr.splitlines()) == 2
 
@@ -53,18 +54,17 @@ def test_the_driver_also_serves_behind_the_systems_loader():
 def test_compilers_under_other_names_can_be_named(tmp_path):
     for tool, name in [("clang-15", "my clang"), ("llvm-spirv-15", "my translator")]:
         (tmp_path / name).symlink_to(shutil.which(tool) or tool)
-    named = run_fill(f"LANESCOPE_CLANG={tmp_path}/my clang", f"LANESCOPE_LLVM_SPIRV={tmp_path}/my translator")
+    named = run_fill(LANESCOPE_CLANG=f"{tmp_path}/my clang", LANESCOPE_LLVM_SPIRV=f"{tmp_path}/my translator")
     assert printed(stdout_of(named), "arg0")[5] == 25
-    missing = run_fill(f"LANESCOPE_CLANG={tmp_path}/absent")
+    missing = run_fill("env", f"LANESCOPE_CLANG={tmp_path}/absent")
     assert missing.returncode == 2 and "LANESCOPE_CLANG names" in missing.stderr
 
 
 def test_a_limit_on_address_space_leaves_room_for_small_programs():
-    limited = ["sh", "-c", 'ulimit -v 200000 && exec "$@"', "sh", programs.FILL.path, *programs.FILL.args]
-    assert printed(stdout_of(execute([LANESCOPE, "run", "--", *limited])), "arg0")[5] == 25
+    limited = run_fill("sh", "-c", 'ulimit -v 200000 && exec "$@"', "sh")
+    assert printed(stdout_of(limited), "arg0")[5] == 25
 
 
 def test_nothing_is_left_behind(tmp_path):
-    command = [LANESCOPE, "run", "--", "sh", "-c", 'ls "$TMPDIR" && exec "$@"', "sh", programs.FILL.path]
-    assert "lanescope-gpu-" in stdout_of(execute([*command, *programs.FILL.args], {"TMPDIR": str(tmp_path)}))
+    assert "lanescope-gpu-" in stdout_of(run_fill("sh", "-c", 'ls "$TMPDIR" && exec "$@"', "sh", TMPDIR=str(tmp_path)))
     assert list(tmp_path.iterdir()) == []

@@ -11,8 +11,7 @@ from harness.programs import FEATURES, FUNCTOR, PYOPENCL, SYCL_TRANSFORM, TRANSF
 
 
 def elements_of(dap, container):
-    """Without the child `[raw]`."""
-    return [number(child["value"]) for child in dap.children(container, filter="indexed").values()]
+    return [number(value) for name, value in dap.values(container).items() if name != "[raw]"]
 
 
 def test_a_templated_functor_shows_its_members_in_every_instantiation(dap):
@@ -216,6 +215,16 @@ def test_an_accessor_to_a_part_of_a_buffer_counts_from_its_offset(dap):
     dap.run()
     dap.expect({"old": 53, "part[item]": 53, "part[0][1][2]": 38, "part.size()": 12, "item.get_linear_id()": 8})
     assert numbers(dap.text("triple")) == [53, 106, 159]
+    assert dap.text("$kernel") == '"windows::{lambda#1}::{lambda#1}"'
     assert "out of range" in dap.lanes("part[0][0][3]")[8]
     dap.resume()
     dap.expect({"view[0][0][1]": 46, "view[0][1][1]": -102, "view.size()": 10, "cells.size()": 60})
+
+
+def test_optimised_sycl_stops_and_its_values_are_right_or_missing(dap):
+    dap.run_to(programs.RUNTIMES[1], "window")
+    assert dap.where() == "window"
+    cells = [20 * x + 5 * y + z for x in (1, 2) for y in (2, 3) for z in (1, 2, 3)]
+    for expression, factor in [("old", 1), ("triple[2]", 3), ("part[item]", 1)]:
+        for text, cell in zip(dap.lanes(expression), cells, strict=False):
+            assert text.startswith("<") or number(text) == factor * cell, expression
