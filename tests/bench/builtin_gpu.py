@@ -5,7 +5,9 @@ Both check every memory access. The time runs from the launch to the end of clFi
 """
 
 import argparse
+import collections
 import dataclasses
+import math
 import os
 import re
 import statistics
@@ -37,6 +39,10 @@ def collatz_steps(value: int) -> int:
     return steps
 
 
+def median_bin(seed: int) -> int:
+    return sorted([seed := (seed * 1664525 + 1013904223) % 2**32 for _ in range(9)])[4] >> 24
+
+
 def cases() -> Iterator[Case]:
     count = 1 << 20
     sums = array("f", (2 * item + item + 1 for item in range(count)))
@@ -54,6 +60,15 @@ def cases() -> Iterator[Case]:
     count = 1 << 17
     sums_of_groups = array("i", (sum(range(first, first + 64)) for first in range(0, count, 64)))
     yield Case("reduce", str(count), "64", [f"int:{count}=0"], sums_of_groups)
+
+    count = 384
+    points = [(index % 37, index % 101, index // 64) for index in range(count)]
+    totals = (sum(math.isqrt(round(math.dist(point, other) ** 2)) for other in points) for point in points)
+    yield Case("distances", str(count), "64", [f"int={count}"], array("i", totals))
+
+    count = 1 << 15
+    bins = collections.Counter(map(median_bin, range(count)))
+    yield Case("medians", str(count), "64", [], array("i", (bins[index] for index in range(256))))
 
 
 def seconds(runner: Sequence[str], case: Case) -> float:

@@ -31,6 +31,7 @@ pub struct Gpu(Arc<Shared>);
 
 struct Shared {
     options: Options,
+    cores: usize,
     memory: Arc<GlobalMemory>,
     machine: Mutex<Machine>,
     /// How many launches there have been, in all and of each kernel.
@@ -44,6 +45,7 @@ impl Gpu {
         let machine = Mutex::new(Machine::new(memory.clone()));
         Self(Arc::new(Shared {
             options,
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
             memory,
             machine,
             launches: Mutex::default(),
@@ -108,7 +110,7 @@ impl Gpu {
         if self.0.options.debugged {
             return Machine::launch(self.machine(), plan);
         }
-        spread::run(plan, &self.0.memory, &self.0.shut_down)
+        spread::run(plan, self.0.cores, &self.0.memory, &self.0.shut_down)
     }
 
     /// Ends every load and launch that is waiting, and refuses later launches.

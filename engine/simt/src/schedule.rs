@@ -23,7 +23,7 @@ pub const SLICE: i64 = 1 << 12;
 const QUANTUM: i64 = 1 << 18;
 
 /// A wave, by its place among the resident ones. It holds until a group ends.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Seat {
     pub group: usize,
     pub wave: usize,
@@ -87,9 +87,14 @@ impl Schedule {
         &mut self.groups[seat.group].waves[seat.wave]
     }
 
+    /// How many more groups can be resident.
+    pub fn room(&self) -> usize {
+        self.max_groups - self.groups.len()
+    }
+
     /// Starts the next group, if there is one and there is room for it.
     pub fn admit(&mut self) -> bool {
-        let Some(number) = (self.groups.len() < self.max_groups).then(|| self.pending.next()).flatten() else {
+        let Some(number) = (self.room() > 0).then(|| self.pending.next()).flatten() else {
             return false;
         };
         let mut group = std::mem::take(&mut self.spare);
@@ -106,9 +111,7 @@ impl Schedule {
         let (index, group) = (self.current, &mut self.groups[self.current]);
         let is_free = |&wave: &usize| {
             let resident = &group.waves[wave];
-            resident.can_run()
-                && resident.cause.is_none()
-                && !held.is_some_and(|held| (held.group, held.wave) == (index, wave))
+            resident.can_run() && resident.cause.is_none() && held != Some(Seat { group: index, wave })
         };
         let Some(wave) = (group.next..group.waves.len()).chain(0..group.next).find(is_free) else {
             return self.settle(index).unwrap_or_else(|| {

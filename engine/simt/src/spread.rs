@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread::Builder;
 
 use parking_lot::Mutex;
 
@@ -12,6 +13,9 @@ use crate::schedule::{Schedule, Turn};
 
 /// The most groups that a core takes at a time.
 const MAX_BATCH: u64 = 64;
+
+/// The turns that the launching thread takes alone. Most small dispatches end sooner than a thread starts.
+const SOLO_TURNS: u64 = 128;
 
 /// After a failure, the turns that earlier groups get to fail too, so that the same one is reported each time.
 const GRACE_TURNS: u32 = 1 << 13;
@@ -27,14 +31,21 @@ struct Spread<'a> {
     results: Mutex<Vec<(Output, Option<Box<Failure>>)>>,
 }
 
-pub fn run(plan: Plan, memory: &Arc<GlobalMemory>, shut_down: &AtomicBool) -> Result<Outcome, LaunchError> {
-    let shares = (plan.group_count.volume().min(rayon::current_num_threads() as u64) as usize).max(1);
+pub fn run(
+    plan: Plan,
+    cores: usize,
+    memory: &Arc<GlobalMemory>,
+    shut_down: &AtomicBool,
+) -> Result<Outcome, LaunchError> {
+    let shares = (plan.group_count.volume().min(cores as u64) as usize).max(1);
     let (next_group, first_failed) = (AtomicU64::new(0), AtomicU64::new(u64::MAX));
     let spread =
         Spread { plan: Arc::new(plan), memory, shut_down, shares, next_group, first_failed, results: Mutex::default() };
-    rayon::in_place_scope(|scope| {
-        (1..shares).for_each(|_| scope.spawn(|_| spread.work()));
-        spread.work();
+    // Not a pool, in which dispatches that wait for each other could hold every thread.
+    std::thread::scope(|scope| {
+        // If a thread cannot be had, the others take its groups.
+        let help = |_| drop(Builder::new().name("gpu-core".into()).spawn_scoped(scope, || spread.work(|| {})));
+        spread.work(|| (1..shares).for_each(help));
     });
     if spread.is_cancelled() {
         return Err(LaunchError::Cancelled);
@@ -49,20 +60,25 @@ impl Spread<'_> {
         self.shut_down.load(Relaxed) || self.plan.program.unloaded.load(Relaxed)
     }
 
-    fn work(&self) {
+    fn work(&self, call_for_help: impl Fn()) {
         let mut schedule = Schedule::new(self.plan.clone(), self.memory.clone(), self.shares);
-        let failure = self.drive(&mut schedule);
+        let failure = self.drive(&mut schedule, call_for_help);
         self.results.lock().push((schedule.output, failure));
     }
 
-    fn drive(&self, schedule: &mut Schedule) -> Option<Box<Failure>> {
+    fn drive(&self, schedule: &mut Schedule, call_for_help: impl Fn()) -> Option<Box<Failure>> {
         let groups = self.plan.group_count.volume();
         let batch = (groups / (self.shares as u64 * MAX_BATCH)).clamp(1, MAX_BATCH);
         let mut grace = GRACE_TURNS;
-        while !self.is_cancelled() {
-            if schedule.pending.is_empty() && schedule.pending.end < groups {
-                let first = self.next_group.fetch_add(batch, Relaxed).min(groups);
-                schedule.pending = first..groups.min(first + batch);
+        for turn in (0..).take_while(|_| !self.is_cancelled()) {
+            if turn == SOLO_TURNS {
+                call_for_help();
+            }
+            // It takes no group that it cannot start, since another may be waiting for that one.
+            if schedule.pending.is_empty() && schedule.pending.end < groups && schedule.room() > 0 {
+                let count = batch.min(schedule.room() as u64);
+                let first = self.next_group.fetch_add(count, Relaxed).min(groups);
+                schedule.pending = first..groups.min(first + count);
             }
             let first_failed = self.first_failed.load(Relaxed);
             grace -= u32::from(first_failed != u64::MAX);

@@ -121,7 +121,14 @@ impl Control for BuiltinDevice {
         self.0.machine().write_memory(wave, lane, address, bytes)
     }
 
-    fn write_register(&mut self, wave: WaveId, lane: Lane, register: Register, offset: usize, bytes: &[u8]) -> Result<()> {
+    fn write_register(
+        &mut self,
+        wave: WaveId,
+        lane: Lane,
+        register: Register,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<()> {
         self.0.machine().write_register(wave, lane, register, offset, bytes)
     }
 }

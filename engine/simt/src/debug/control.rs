@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lanescope_target::{
-    Address, Cause, Control, Error, Event, Judge, Lane, Lead, Others, Pc, Register, Result, Resume, Unavailable, WaveId,
+    Address, Cause, Control, Error, Event, Judge, Lane, LaneMask, Lead, Others, Pc, Register, Result, Resume,
+    Unavailable, WaveId,
 };
 
 use super::lead::Following;
@@ -77,7 +78,7 @@ impl Control for Machine {
                 for (offset, &byte) in (offset..).zip(bytes) {
                     Piece::new(first, offset, 1).write(&mut state.columns, lane.index(), byte.into());
                 }
-                state.written[number] |= lanescope_target::LaneMask::only(lane);
+                state.written[number] |= LaneMask::only(lane);
             }
         }
         Ok(())

@@ -99,10 +99,7 @@ impl Machine {
         let late =
             (resident.next..resident.waves.len()).chain(0..resident.next).find(|&wave| resident.waves[wave].can_run());
         resident.next = late.map_or(0, |wave| wave + 1);
-        match late
-            .map_or(None, |wave| Some(schedule.run(Seat { group, wave }, SLICE)))
-            .or_else(|| schedule.settle(group))
-        {
+        match late.map(|wave| schedule.run(Seat { group, wave }, SLICE)).or_else(|| schedule.settle(group)) {
             Some(Turn::Trap(seat)) => drop(self.judge(run, seat)),
             Some(Turn::Failed(seat, failure)) => self.fail(run, seat, *failure),
             Some(Turn::Taken) | None => {}

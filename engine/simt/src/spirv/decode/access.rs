@@ -8,13 +8,16 @@ use spirv::{MemoryAccess, MemorySemantics, StorageClass};
 
 use super::{Decoder, Operand, action, pure};
 use crate::action::Action;
-use crate::columns::{Col, Slot, each_lane, sign_extend};
+use crate::columns::{Col, Slot, each_lane, low_bits, sign_extend};
 use crate::memory::private::Piece;
 use crate::memory::{Access, Field, Pointee, offset_within, variable_start};
 use crate::spirv::arithmetic::{self, Boxed};
 use crate::spirv::constants::{Chain, Evaluator, is_access_chain};
 use crate::spirv::types::extent;
 use crate::wave::{Context, Fault, WaveState};
+
+/// What an atomic access counts as, in instructions. A wave that spins on one then gives way sooner.
+const ATOMIC_FUEL: i64 = 64;
 
 /// Moves a value between columns and memory.
 #[derive(Clone)]
@@ -72,15 +75,16 @@ impl Decoder<'_> {
             }),
             (Op::PtrDiff, &[first, _]) => {
                 let pointer = self.operand(first)?.ty;
-                let (size, mask) =
-                    (self.module.pointee(&pointer)?.size.max(1), crate::columns::low_bits(out.ty.bits()));
+                let (size, mask) = (self.module.pointee(&pointer)?.size.max(1), low_bits(out.ty.bits()));
                 self.lanewise(out, inputs, move |[a, b]| (a.wrapping_sub(b) as i64 / size as i64) as u64 & mask)
             }
             (Op::GroupAsyncCopy, &[_, to, from, count, stride, _]) => self.group_copy(out, [to, from], count, stride),
             (Op::AtomicLoad, &[pointer, ..]) => {
-                let size = out.ty.size;
-                self.transfer(out, pointer, size)
-                    .and_then(|transfer| action(move |wave, context| transfer.load(wave, context)))
+                let transfer = self.transfer(out, pointer, out.ty.size)?;
+                action(move |wave, context| {
+                    context.fuel -= ATOMIC_FUEL;
+                    transfer.load(wave, context)
+                })
             }
             _ => self.atomic(op, out, inputs),
         }
@@ -280,6 +284,7 @@ impl Decoder<'_> {
         action(move |wave, context| {
             let lanes = wave.paths.active;
             let reach = context.bus.admit(wave, lanes, pointer, Access::write(size).aligned(size))?;
+            context.fuel -= ATOMIC_FUEL;
             each_lane(lanes, |lane| {
                 let [address, first, second] =
                     [pointer, values[0], values[1]].map(|column| wave.columns.get(column, lane));

@@ -8,7 +8,7 @@ use lanescope_target::Register;
 use spirv::{Decoration, FunctionParameterAttribute};
 
 use super::{MAX_COLUMNS, imports};
-use crate::columns::{Col, Slot};
+use crate::columns::{Col, Slot, low_bits};
 use crate::memory::{self, Pointee, Variable, word_from};
 use crate::spirv::builtins;
 use crate::spirv::code::{Code, Formal, Function, Home, Value};
@@ -253,6 +253,6 @@ pub fn cases(bits: u32, words: &[u32]) -> impl Iterator<Item = (u64, u32)> {
     let literal_words = bits.div_ceil(32) as usize;
     words.chunks_exact(literal_words + 1).map(move |case| {
         let value = case[..literal_words].iter().rev().fold(0, |value, &word| value << 32 | u64::from(word));
-        (value & crate::columns::low_bits(bits), case[literal_words])
+        (value & low_bits(bits), case[literal_words])
     })
 }

@@ -50,7 +50,8 @@ pub fn kernel(linked: &Linked, entry: Symbol) -> Result<Code, LoadError> {
         let function = code.functions[index].clone();
         let module = &linked.modules[body.symbol.module];
         let (code, constants) = (&mut code, &mut constants);
-        let mut decoder = Decoder { linked, module, callees: &callees, index, body, function, code, constants, scalars };
+        let mut decoder =
+            Decoder { linked, module, callees: &callees, index, body, function, code, constants, scalars };
         for instruction in &body.instructions {
             let action = decoder.instruction(instruction).unwrap_or_else(|| {
                 refuse(format!("unsupported instruction: the built-in GPU cannot run `{}`", module.text(instruction)))
