@@ -44,6 +44,11 @@ pub trait Backend: Inspect {
     /// The instructions that start in `range`. `range.start` is the start of one.
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>>;
 
+    /// The calls among the instructions that start in `range`.
+    fn calls(&self, _range: Range<Pc>) -> Vec<CallSite> {
+        Vec::new()
+    }
+
     /// `None` for a dump.
     fn control(&mut self) -> Option<&mut dyn Control>;
 }
@@ -149,6 +154,13 @@ pub enum RegisterKind {
     Float,
     /// An address or a set of flags, best read in hex.
     Bits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    pub return_to: Pc,
+    /// `None` for a call through a pointer.
+    pub target: Option<Pc>,
 }
 
 #[derive(Clone, Debug)]

@@ -18,8 +18,8 @@ mod watch;
 mod wave;
 
 pub use backend::{
-    Allocation, Backend, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, RegisterGroup, RegisterInfo,
-    RegisterKind,
+    Allocation, Backend, CallSite, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, RegisterGroup,
+    RegisterInfo, RegisterKind,
 };
 pub use call::{Argument, Call, Passing, RegisterClass};
 pub use column::Column;
