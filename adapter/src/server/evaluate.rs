@@ -12,8 +12,8 @@ use crate::protocol::{
 impl Server {
     pub(super) fn evaluate(&mut self, arguments: EvaluateArguments) -> Reply {
         let (text, format) = (arguments.expression.trim(), format(arguments.format));
-        // A hover or a watch is evaluated unasked, so only the console may change anything.
-        let is_console = matches!(arguments.context, Some(EvaluateArgumentsContext::Repl));
+        // A hover or a watch is evaluated unasked, so only the console may change anything. Helix names no context.
+        let is_console = matches!(arguments.context, None | Some(EvaluateArgumentsContext::Repl));
         if text.starts_with('/') {
             if !is_console {
                 return Err("commands that start with `/` work in the debug console".into());

@@ -179,6 +179,8 @@ impl Server {
             "lanescope/devices" => self.devices(),
             "lanescope/waves" => self.waves(decode(arguments)?),
             "lanescope/laneWatch" => self.lane_watch(decode(arguments)?),
+            "lanescope/setLaneValue" => self.set_lane_value(decode(arguments)?),
+            "lanescope/picture" => self.picture(decode(arguments)?),
             "lanescope/focus" => self.focus(decode(arguments)?),
             "lanescope/settings" => self.settings(decode(arguments)?),
             _ => Err(format!("Lanescope does not take the request `{}`", crate::config::shorten(command)).into()),

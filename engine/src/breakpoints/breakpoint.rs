@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lanescope_eval::{Expression, Site};
-use lanescope_symbols::{Module, SourceLocation};
+use lanescope_symbols::{Module, SourceFrame, SourceLocation};
 use lanescope_target::{Dim3, ModuleId, Pc};
 
 use super::ledger::Tally;
@@ -129,8 +129,11 @@ impl Breakpoint {
         }
         let frames = module.frames_at(pc);
         let is_the_line = |location: &SourceLocation| lines.is_some_and(|(_, line)| line == location.line);
-        let inline_depth =
-            frames.iter().position(|frame| frame.location.as_ref().is_some_and(is_the_line)).unwrap_or(0);
+        let is_meant = |frame: &SourceFrame| match &self.request.location {
+            Location::Function(name) => frame.is_named(name.trim()),
+            _ => frame.location.as_ref().is_some_and(is_the_line),
+        };
+        let inline_depth = frames.iter().position(is_meant).unwrap_or(0);
         let location = frames.into_iter().nth(inline_depth).and_then(|frame| frame.location);
         let owner = self.owner(debuggee, side, pc, inline_depth, location);
         self.clues.bound_on.insert(side);

@@ -32,7 +32,7 @@ fn column(server: &Server, at: FrameRef, expression: &Expression) -> Result<(Str
 }
 
 /// Each expression is the longest run of words that parses, so `a + 1 b` is two. Commas also part them.
-fn expressions(text: &str) -> Result<Vec<Expression>> {
+pub(super) fn expressions(text: &str) -> Result<Vec<Expression>> {
     let (mut rest, mut found) = (text, Vec::new());
     while !rest.is_empty() {
         if found.len() == MAX_COLUMNS {

@@ -5,6 +5,7 @@ mod lanes;
 mod overview;
 mod save;
 mod table;
+mod views;
 
 use lanescope_engine::FrameRef;
 use lanescope_engine::eval::Format;
@@ -44,6 +45,8 @@ static COMMANDS: &[Command] = &[
     command("/waves", "[FILTER]", "The resident waves, by kernel, place, group or cause", overview::waves),
     command("/stacks", "", "The call stacks of all waves, merged", overview::stacks),
     command("/lanes", "[EXPR...]", "A table of this wave's lanes, with its locals or these values", lanes::lanes),
+    command("/table", "[scope=group|resident] [sort=[-]N] [start=N] [csv=FILE] EXPR...", "Values in many waves, sorted by the Nth", views::table),
+    command("/picture", "[columns=N] EXPR", "Shade an array, or $resident(E) as a heat map", views::picture),
     command("/apply", "RANGE EXPR", "Evaluate or assign in some lanes: all, active, 0-7 or 1,3", lanes::apply),
     command("/lane", "N", "Focus a lane of this wave", focus::lane),
     command("/focus", "X[,Y[,Z]] | group X,Y,Z local X,Y,Z", "Focus a work-item", focus::focus),
