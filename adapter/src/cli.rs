@@ -8,6 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::client::Target;
 use crate::config::SIMD_WIDTHS;
+use crate::init::Editor;
+use crate::transport::Address;
 
 /// A GPU debugger for every editor
 ///
@@ -25,7 +27,11 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Serve the Debug Adapter Protocol on standard input and output, for an editor
-    Dap,
+    Dap {
+        /// Serve 127.0.0.1:PORT or unix:PATH instead, to this user only. Port 0 takes a free one
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<Address>,
+    },
     /// Write a small OpenCL project, stop in its kernel, and show its waves and lanes
     Demo {
         /// The folder for the project
@@ -36,6 +42,8 @@ pub enum Command {
     Debug(DebugArgs),
     /// Run a program on the built-in GPU with no debugger; exit with its status, or 86 after a finding
     Run(RunArgs),
+    /// Print an editor's configuration
+    Init { editor: Editor },
     /// Become the program to debug, in the terminal that an editor opened for it
     #[command(hide = true)]
     Launcher { path: PathBuf },

@@ -6,6 +6,7 @@ mod cli;
 mod client;
 mod config;
 mod demo;
+mod init;
 mod os;
 mod print;
 mod protocol;
@@ -33,7 +34,9 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
     let log = cli.log.as_deref();
     start_logging(log)?;
     match cli.command {
-        Command::Dap => server::serve().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
+        Command::Dap { listen: Some(address) } => transport::listen(&address, log).map(|()| ExitCode::SUCCESS),
+        Command::Init { editor } => init::configuration(editor).map(print::to_stdout).map(|()| ExitCode::SUCCESS),
+        Command::Dap { listen: None } => server::serve().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
         Command::Demo { dir } => demo::demo(&dir, log).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(&args),
         Command::Launcher { path } => {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
@@ -15,6 +16,31 @@ const FORWARDED: [Signal; 6] =
 pub fn in_own_session(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
+}
+
+/// The child gets `signal` when the thread that starts it ends, however that comes about.
+pub fn tied_to_this_thread(command: &mut Command, signal: Signal) -> &mut Command {
+    let parent = getpid();
+    let tie = move || {
+        nix::sys::prctl::set_pdeathsig(signal)?;
+        if getppid() == parent { Ok(()) } else { Err(nix::Error::ESRCH.into()) }
+    };
+    // SAFETY: the hook makes only system calls and allocates nothing.
+    unsafe { command.pre_exec(tie) }
+}
+
+pub fn own_executable() -> Result<PathBuf, String> {
+    std::env::current_exe().map_err(|error| format!("cannot find the lanescope executable: {error}"))
+}
+
+/// `lanescope dap`, out of the keyboard's reach.
+pub fn server_command(log: Option<&Path>) -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    in_own_session(&mut command).arg("dap");
+    if let Some(log) = log {
+        command.arg("--log").arg(log);
+    }
+    Ok(command)
 }
 
 /// Stands in for one child: signals sent to us go to it, and it dies if we do.
@@ -36,14 +62,10 @@ impl Supervisor {
     }
 
     pub fn run(self, command: &mut Command) -> io::Result<ExitStatus> {
-        let (parent, mask) = (getpid(), self.inherited_mask);
-        let tie = move || {
-            mask.thread_set_mask()?;
-            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            if getppid() == parent { Ok(()) } else { Err(nix::Error::ESRCH.into()) }
-        };
-        // SAFETY: the hook makes only system calls and allocates nothing.
-        let mut child = unsafe { command.pre_exec(tie) }.spawn()?;
+        let mask = self.inherited_mask;
+        // SAFETY: the hook makes one system call and allocates nothing.
+        unsafe { command.pre_exec(move || Ok(mask.thread_set_mask()?)) };
+        let mut child = tied_to_this_thread(command, Signal::SIGKILL).spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);

@@ -37,12 +37,8 @@ impl Connection {
     pub fn open(log: Option<&Path>) -> io::Result<Self> {
         let runtime = transport::runtime()?;
         let _inside = runtime.enter();
-        let mut command = std::process::Command::new(std::env::current_exe()?);
-        command.arg("dap").stdin(Stdio::piped()).stdout(Stdio::piped());
-        if let Some(log) = log {
-            command.arg("--log").arg(log);
-        }
-        crate::os::in_own_session(&mut command);
+        let mut command = crate::os::server_command(log)?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         let (input, output) = server.stdin.take().zip(server.stdout.take()).expect("both are pipes");
         let outbox = Outbox::default();

@@ -14,11 +14,10 @@ const DEFAULT_FRAMES: usize = 100;
 impl Debugger {
     /// Shows the stop or the change of focus that the last command led to, if any. Returns why it stopped.
     pub(super) fn show_news(&mut self) -> Result<Option<StoppedEventReason>> {
-        let (stop, focus) = (self.session.new_stop.take(), self.session.new_focus.take());
-        let Some(thread) = stop.as_ref().and_then(|stop| stop.thread_id).or(focus) else { return Ok(None) };
+        let stop = self.session.new_stop.take().unwrap_or_default();
+        let Some(thread) = stop.thread_id else { return Ok(None) };
         let before = self.selection.take();
         let selection = self.select(thread, 0)?;
-        let stop = stop.unwrap_or_default();
         let is_plain_step = stop.reason == StoppedEventReason::Step && stop.text.is_none();
         let same_thread = before.as_ref().is_some_and(|before| before.thread == thread);
         if !is_plain_step || !same_thread {

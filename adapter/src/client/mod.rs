@@ -33,6 +33,10 @@ impl Target {
         self.keys.contains_key("pid") || self.keys.contains_key("coreFile")
     }
 
+    fn arguments(&self) -> Vec<&str> {
+        self.keys.get("args").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+    }
+
     fn request(&self) -> &'static str {
         if self.attaches() { "attach" } else { "launch" }
     }
@@ -138,7 +142,7 @@ impl Debugger {
 
     fn source(&mut self, file: Option<&str>) -> Result<Source> {
         match (file, &self.listing) {
-            (Some(file), _) => source::find(&mut self.session, file),
+            (Some(file), _) => source::find(&mut self.session, file, &self.target.arguments()),
             (None, Some((source, _))) => Ok(source.clone()),
             (None, None) => Err("there is no current source file; name one, as in FILE:LINE".to_owned()),
         }

@@ -4,8 +4,9 @@ use std::io::{BufRead, IsTerminal, Read};
 use std::path::Path;
 use std::process::ExitCode;
 
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use rustyline::history::{DefaultHistory, History};
+use rustyline::{Config, DefaultEditor};
 
 use super::{Debugger, Flow, Result, Target};
 use crate::print::{say, to_stderr};
@@ -30,6 +31,14 @@ pub fn debug(mut target: Target, commands: &[String], batch: bool, log: Option<&
     Ok(if shell.failed && !interactive { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+/// An editor takes SIGINT for as long as it lives, and Ctrl-C has to reach us while the program runs.
+fn read_line(history: &mut DefaultHistory) -> rustyline::Result<String> {
+    let mut editor = DefaultEditor::with_history(Config::default(), std::mem::take(history))?;
+    let line = editor.readline(PROMPT);
+    *history = std::mem::take(editor.history_mut());
+    line
+}
+
 struct Shell {
     debugger: Debugger,
     failed: bool,
@@ -45,18 +54,18 @@ impl Shell {
     }
 
     fn read_terminal(&mut self) -> rustyline::Result<()> {
-        let mut editor = DefaultEditor::new()?;
+        let mut history = DefaultHistory::new();
         let mut repeatable = String::new();
         say!("`help` lists the commands.");
         loop {
-            let line = match editor.readline(PROMPT) {
+            let line = match read_line(&mut history) {
                 Ok(line) if line.trim().is_empty() => std::mem::take(&mut repeatable),
                 Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,
                 Err(ReadlineError::Eof) => return Ok(()),
                 Err(error) => return Err(error),
             };
-            editor.add_history_entry(&line)?;
+            history.add(&line)?;
             // A paste can hold several commands.
             for command in line.lines() {
                 match self.execute(command) {

@@ -29,10 +29,8 @@ pub struct Session {
     connection: Connection,
     pub capabilities: Capabilities,
     pub phase: Phase,
-    /// A stop that has not been shown yet.
+    /// A stop that has not been shown yet. As we do not take `invalidated`, each move of the focus is one too.
     pub new_stop: Option<StoppedEventBody>,
-    /// The thread of a focus change that has not been shown yet.
-    pub new_focus: Option<i64>,
     /// The latest word on each breakpoint, by the server's id.
     pub breakpoints: HashMap<i64, Breakpoint>,
     pub exit_code: Option<i64>,
@@ -51,7 +49,6 @@ impl Session {
             capabilities: Capabilities::default(),
             phase: Phase::Loaded,
             new_stop: None,
-            new_focus: None,
             breakpoints: HashMap::new(),
             exit_code: None,
             initialized: false,
@@ -162,7 +159,6 @@ impl Session {
             "initialized" => self.initialized = true,
             "continued" if self.phase == Phase::Stopped => self.phase = Phase::Running,
             "stopped" => (self.phase, self.new_stop) = (Phase::Stopped, Some(decode(body)?)),
-            "lanescope/focusChanged" => self.new_focus = body["threadId"].as_i64(),
             "breakpoint" => {
                 let BreakpointEventBody { breakpoint, .. } = decode(body)?;
                 self.breakpoints.extend(breakpoint.id.map(|id| (id, breakpoint)));

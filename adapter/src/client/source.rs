@@ -1,6 +1,7 @@
 //! Finds source files by what the user typed, and reads their lines.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -14,15 +15,23 @@ pub fn file_name(source: &Source) -> &str {
     source.name.as_deref().or_else(|| source.path.as_deref()?.rsplit('/').next()).unwrap_or("?")
 }
 
-/// A file here, else the one loaded source whose path ends so. Any other name is left to the server, since the
-/// sources of a kernel become known only when the program builds it.
-pub fn find(session: &mut Session, name: &str) -> Result<Source> {
+/// A file here, else the one loaded source whose path ends so. A kernel's source is loaded only when the program builds
+/// it, so it is then sought among the program's `arguments` and beside the host's sources.
+pub fn find(session: &mut Session, name: &str, arguments: &[&str]) -> Result<Source> {
     let by_path = |path: &Path| Source { path: Some(path.display().to_string()), ..Source::default() };
     if let Some(path) = std::path::absolute(name).ok().filter(|path| path.is_file()) {
         return Ok(by_path(&path));
     }
-    let mut sources: Vec<Source> = session.ask_for("sources", "loadedSources", json!({})).unwrap_or_default();
-    sources.retain(|source| Path::new(source.path.as_deref().unwrap_or(file_name(source))).ends_with(name));
+    let loaded: Vec<Source> = session.ask_for("sources", "loadedSources", json!({})).unwrap_or_default();
+    let path_of = |source: &Source| PathBuf::from(source.path.as_deref().unwrap_or(file_name(source)));
+    let mut sources: Vec<_> = loaded.iter().filter(|source| path_of(source).ends_with(name)).cloned().collect();
+    if sources.is_empty() {
+        let given = arguments.iter().flat_map(std::path::absolute).filter(|path| path.ends_with(name));
+        let beside = loaded.iter().filter_map(|source| Some(path_of(source).parent()?.join(name)));
+        let places: BTreeSet<_> = given.chain(beside).collect();
+        let files: BTreeSet<_> = places.iter().flat_map(|path| path.canonicalize()).collect();
+        sources.extend(files.iter().filter(|path| path.is_file()).map(|path| by_path(path)));
+    }
     if sources.len() > 1 {
         let paths: Vec<_> = sources.iter().take(5).filter_map(|source| source.path.as_deref()).collect();
         return Err(format!("several files are named {name}; give more of the path: {}", paths.join(", ")));

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::init::{self, Editor};
 use crate::print::say;
 
 pub const HOST_SOURCE: &str = "demo.c";
@@ -33,8 +34,7 @@ pub fn write(folder: &Path) -> Result<PathBuf, String> {
             folder.join(name).display()
         ));
     }
-    let executable = std::env::current_exe().map_err(|error| format!("cannot find our own executable: {error}"))?;
-    let neovim = include_str!("project/nvim.lua").replace("@EXECUTABLE@", &executable.to_string_lossy());
+    let neovim = init::configuration(Editor::Nvim)?;
     let extras: [(&str, &[u8]); 4] = [
         ("README.md", include_bytes!("project/README.md")),
         ("build-kernel.sh", include_bytes!("project/build-kernel.sh")),

@@ -1,7 +1,9 @@
 //! Carries messages between a byte stream and a server that runs on a thread of its own.
 
 mod framing;
+mod listen;
 mod outbox;
+mod peer;
 
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use tokio::sync::oneshot;
 
 pub use framing::read_frame;
 use framing::{FramingError, MAX_MESSAGE_BYTES};
+pub use listen::{Address, listen};
 pub use outbox::Outbox;
 
 use crate::protocol::Incoming;

@@ -1,0 +1,134 @@
+//! `dap --listen`: a socket on which each connection of this user gets a server process of its own.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use nix::sys::signal::Signal;
+use tokio::net::{TcpListener, UnixListener};
+
+use super::peer::{check_tcp, check_unix};
+use crate::os;
+use crate::print::say;
+
+#[derive(Clone)]
+pub enum Address {
+    Loopback(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
+            return Ok(Self::Unix(path.into()));
+        }
+        match text.parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() => Ok(Self::Loopback(address)),
+            Ok(_) => Err("a debugger runs any program for whoever connects, so it serves only loopback addresses; \
+                          to debug on another machine, use the launch key `remote`"),
+            Err(_) => Err("write it as 127.0.0.1:PORT or unix:PATH"),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Loopback(address) => address.fmt(formatter),
+            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
+        }
+    }
+}
+
+enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener, PathBuf),
+}
+
+impl Listener {
+    async fn bind(address: &Address) -> io::Result<(Self, Address)> {
+        match address {
+            Address::Loopback(address) => {
+                let listener = TcpListener::bind(address).await?;
+                let bound = Address::Loopback(listener.local_addr()?);
+                Ok((Self::Tcp(listener), bound))
+            }
+            Address::Unix(path) => {
+                remove_abandoned(path)?;
+                let listener = Self::Unix(UnixListener::bind(path)?, path.clone());
+                std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600))?;
+                Ok((listener, address.clone()))
+            }
+        }
+    }
+
+    /// The connection blocks, as standard streams do.
+    async fn accept(&self) -> io::Result<OwnedFd> {
+        match self {
+            Self::Tcp(listener) => {
+                let stream = listener.accept().await?.0.into_std()?;
+                check_tcp(&stream)?;
+                stream.set_nodelay(true)?;
+                stream.set_nonblocking(false).map(|()| stream.into())
+            }
+            Self::Unix(listener, _) => {
+                let stream = listener.accept().await?.0;
+                check_unix(&stream)?;
+                let stream = stream.into_std()?;
+                stream.set_nonblocking(false).map(|()| stream.into())
+            }
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Self::Unix(_, path) = self {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+/// A server that was killed leaves its socket behind. Any other file stays.
+fn remove_abandoned(path: &Path) -> io::Result<()> {
+    let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+    let is_dead = || {
+        std::os::unix::net::UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+    };
+    if is_socket && is_dead() { std::fs::remove_file(path) } else { Ok(()) }
+}
+
+/// Serves until a termination signal, which also ends the sessions.
+pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
+    let serve = async {
+        let terminated = super::watch_termination()?;
+        let (listener, bound) = Listener::bind(address).await?;
+        say!("Listening on {bound}");
+        let accept = async {
+            loop {
+                if let Err(error) = listener.accept().await.and_then(|connection| start_session(connection, log)) {
+                    tracing::warn!("refused a connection: {error}");
+                }
+            }
+        };
+        tokio::select! { () = terminated => Ok(()), () = accept => Ok(()) }
+    };
+    super::block_on(serve).flatten().map_err(|error: io::Error| match error.kind() {
+        ErrorKind::AddrInUse => format!("{address} is in use; choose another address"),
+        _ => format!("cannot listen on {address}: {error}"),
+    })
+}
+
+fn start_session(connection: OwnedFd, log: Option<&Path>) -> io::Result<()> {
+    let mut command = os::server_command(log)?;
+    os::tied_to_this_thread(&mut command, Signal::SIGTERM).stdin(connection.try_clone()?).stdout(connection);
+    let mut server = tokio::process::Command::from(command).spawn()?;
+    tokio::spawn(async move { server.wait().await });
+    Ok(())
+}
