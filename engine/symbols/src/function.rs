@@ -77,6 +77,10 @@ impl Scopes {
         }
     }
 
+    pub fn root(&self) -> &Routine {
+        &self.root
+    }
+
     /// For an inlined call that was added before its code was seen.
     pub fn set_entry(&mut self, scope: ScopeId, entry: u64) {
         if let Some(routine) = self.all[scope.0].routine.as_mut().filter(|_| scope != ScopeId::ROOT) {

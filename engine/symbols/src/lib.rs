@@ -33,5 +33,5 @@ pub use types::{
     Base, BaseOffset, BitField, Enum, Enumerator, FloatKind, Member, Qualifier, Record, RecordKind, StaticConstant,
     TemplateArgument, Type, TypeKind,
 };
-pub use unwind::{Frame, frames_of, unwind};
+pub use unwind::{Frame, frames_of, pop_writes, unwind};
 pub use variable::Variable;

@@ -1,5 +1,7 @@
 //! C++ names: demangling them, taking them apart, and matching what a user types.
 
+use std::sync::Arc;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 pub(crate) const ANONYMOUS_NAMESPACE: &str = "(anonymous namespace)";
@@ -7,6 +9,8 @@ pub(crate) const CLOSURE: &str = "{lambda}";
 
 /// Clang 21 moves a kernel's body into a function with this prefix, and leaves a wrapper under the kernel's name.
 pub(crate) const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+
+const READABLE_LENGTH: usize = 120;
 
 /// Namespaces that source code does not spell out.
 const UNSPOKEN: [&str; 5] = [ANONYMOUS_NAMESPACE, "__cxx11", "__1", "_V1", "_V2"];
@@ -74,6 +78,9 @@ fn without_parameters(component: &str) -> String {
     if component.starts_with("{lambda") || component.starts_with("$_") {
         return CLOSURE.to_owned();
     }
+    if component.starts_with("~{lambda") || component.starts_with("~$_") || component == "~" {
+        return format!("~{CLOSURE}");
+    }
     let end = outermost(component).find(|&(at, character)| at > 0 && character == '(');
     let mut name = component[..end.map_or(component.len(), |(at, _)| at)].trim_end();
     while let Some(rest) = [" const", " volatile", " &&", " &"].iter().find_map(|word| name.strip_suffix(word)) {
@@ -84,6 +91,27 @@ fn without_parameters(component: &str) -> String {
         name = before.to_owned() + after.split_once(']').map_or("", |(_, rest)| rest);
     }
     name
+}
+
+/// Leaves out template arguments, innermost first, until a name is short enough to read.
+pub(crate) fn shorten(name: &Arc<str>) -> Arc<str> {
+    if name.len() <= READABLE_LENGTH {
+        return name.clone();
+    }
+    let shortened = |kept_depth| {
+        let (mut text, mut depth, mut resume) = (String::new(), 0_usize, 0);
+        for (at, character) in name.char_indices() {
+            resume = resume.max(operator_length(&name[at..]).map_or(0, |length| at + length));
+            depth = depth.saturating_sub(usize::from(character == '>' && at >= resume));
+            text.extend((depth <= kept_depth).then_some(character));
+            if character == '<' && at >= resume {
+                text += if depth == kept_depth { "..." } else { "" };
+                depth += 1;
+            }
+        }
+        text
+    };
+    [2, 1].map(shortened).into_iter().find(|text| text.len() <= READABLE_LENGTH).unwrap_or_else(|| shortened(0)).into()
 }
 
 /// One component without its template arguments.
@@ -118,6 +146,11 @@ pub(crate) fn means_function(query: &str, name: &str) -> bool {
     fits && !wanted.is_empty() && pairs.all(|(wanted, part)| same_text(&wanted, part) || wanted == stem(part))
 }
 
+/// The compiler gives the code that copies and destroys a lambda the line on which the lambda starts.
+pub(crate) fn is_closure_upkeep(function: &str) -> bool {
+    matches!(components(function)[..], [.., CLOSURE, last] if last.trim_start_matches('~') == CLOSURE || last.contains("<lambda"))
+}
+
 pub(crate) fn is_thunk(symbol: &str) -> bool {
     ["_ZTh", "_ZTv", "_ZTc"].iter().any(|prefix| symbol.starts_with(prefix))
 }
@@ -148,6 +181,13 @@ mod tests {
         ] {
             assert_eq!(readable(symbol), name);
         }
+    }
+
+    #[test]
+    fn a_long_name_loses_its_inner_template_arguments_first() {
+        let long = "x".repeat(READABLE_LENGTH);
+        assert_eq!(&*shorten(&format!("a<b<{long}>, int>::operator<<").into()), "a<b<...>, int>::operator<<");
+        assert_eq!(&*shorten(&format!("a<{long}>::operator->").into()), "a<...>::operator->");
     }
 
     #[test]

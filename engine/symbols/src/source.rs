@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use lanescope_target::Pc;
 
+use crate::names;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DebugLevel {
     None,
@@ -40,13 +42,21 @@ pub struct SourceLocation {
 /// A function, or one inlined instance of it, at some address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFrame {
-    /// Qualified, and without the parameter list.
+    /// Qualified, and without the parameter list. A very long name has `<...>` for its inner template arguments.
     pub function: Arc<str>,
     pub location: Option<SourceLocation>,
     /// Made by the compiler or linker: an entry wrapper, a PLT stub or a thunk.
     pub artificial: bool,
     /// Differs between any two functions or inlined instances of a module.
     pub instance: u64,
+}
+
+impl SourceFrame {
+    /// Whether [`Module::function_entries`](crate::Module::function_entries) takes `name` to mean this function. A body
+    /// may start with an inlined call, so the innermost frame at an entry can be another's.
+    pub fn is_named(&self, name: &str) -> bool {
+        names::means_function(&names::readable(name.trim()), &self.function)
+    }
 }
 
 /// Contiguous code of one file, line and inlined instance.

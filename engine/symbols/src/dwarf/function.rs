@@ -32,6 +32,7 @@ impl Dwarf {
         let linkage_name = entry.linkage_name().unwrap_or_default();
         let is_stub =
             self.dialect == Dialect::Host && crate::cuda::is_launch_stub(&self.elf, &root.name, &linkage_name);
+        let is_glue = is_stub || names::is_thunk(&linkage_name) || names::is_closure_upkeep(&root.name);
         Some(Function {
             scopes: self.lower_scopes(entry, root),
             lines: self.lines_of(entry.key.unit()),
@@ -39,7 +40,7 @@ impl Dwarf {
             language: self.language(entry.key.unit()),
             optimized: self.is_optimized(entry),
             // DW_AT_artificial is no guide: compilers set it on lambdas and on OpenMP regions.
-            artificial: is_stub || entry.has(dw::DW_AT_trampoline) || names::is_thunk(&linkage_name),
+            artificial: is_glue || entry.has(dw::DW_AT_trampoline),
             ranges,
         })
     }

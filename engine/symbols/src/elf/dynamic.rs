@@ -90,7 +90,9 @@ impl Elf {
     pub(super) fn plt_stubs(&self) -> Vec<Symbol> {
         let Some(file) = self.file() else { return Vec::new() };
         let mut stubs = Vec::new();
-        for section in [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| file.section_by_name(name)) {
+        for section in
+            [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| file.section_by_name(name))
+        {
             let size = if section.elf_section_header().sh_entsize(LittleEndian) == 8 { 8 } else { 16 };
             for (index, code) in section.data().unwrap_or_default().chunks(size).enumerate() {
                 let start = section.address().wrapping_add((index * size) as u64);

@@ -3,6 +3,8 @@
 mod decode;
 mod expression;
 mod machine;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use super::Module;
 use crate::function::{Function, Routine, ScopeId};
 use crate::lines::Row;
 use crate::symbol_table::{Symbol, SymbolKind};
-use crate::{LineMatch, names};
+use crate::{LineMatch, SourceLocation, names};
 
 /// How many lines with code a breakpoint looks at, to get past lambdas and local classes, before it gives up.
 const MAX_SLIDE: usize = 200;
@@ -27,18 +27,13 @@ impl Module {
     /// [`Module::source_files`]. A line with no code slides to the next one that has some, within its function.
     pub fn resolve_line(&self, file: &Path, line: u32) -> Vec<LineMatch> {
         for (found, rows) in self.statements(file, line..=u32::MAX).into_iter().take(MAX_SLIDE) {
-            let with_function = rows.into_iter().filter_map(|row| Some((self.function_holding(row.address)?, row)));
-            let mut rows: Vec<_> = with_function.filter(|(function, _)| !function.artificial).collect();
-            if found != line {
-                rows.retain(|(function, row)| {
-                    opens_by(function, function.scopes.routine_at(row.address).1, file, line)
-                });
-            }
-            let mut matches = self.inlined_calls(&rows, file, line..found);
-            if matches.is_empty() {
-                matches = self.first_of_each_copy(&rows);
-            }
-            if !matches.is_empty() {
+            let mut sites: Vec<Site> = rows.iter().filter_map(|row| self.site(file, row)).collect();
+            sites.retain(|site| found == line || site.opens_by(file, line));
+            let mut sites = first_of_each_copy(sites);
+            sites.iter_mut().for_each(|site| site.back_to_inlined_call(file, line));
+            if let Some(nearest) = sites.iter().map(|site| site.line).min() {
+                let nearest = sites.iter().filter(|site| site.line == nearest);
+                let mut matches: Vec<_> = nearest.map(|site| self.past_prologue(site)).collect();
                 matches.sort_unstable();
                 matches.dedup_by_key(|found| found.pc);
                 return matches;
@@ -59,52 +54,25 @@ impl Module {
         found
     }
 
-    /// A line that holds only an inlined call has no rows of its own. Finds the first such in `lines`.
-    fn inlined_calls(&self, rows: &[(Arc<Function>, Row)], file: &Path, lines: std::ops::Range<u32>) -> Vec<LineMatch> {
-        let mut first: HashMap<u64, LineMatch> = HashMap::new();
-        for (function, row) in rows.iter().filter(|_| !lines.is_empty()) {
-            let holder = function.scopes.routine_at(row.address).0;
-            for (id, scope) in function.scopes.iter() {
-                if let Some(Routine { entry, call: Some(call), .. }) = &scope.routine
-                    && lines.contains(&call.line)
-                    && function.part(*entry).is_some()
-                    && *call.file == *file
-                    && function.scopes.routines(id).nth(1).is_some_and(|(caller, _)| caller == holder)
-                {
-                    let found = LineMatch { pc: self.loaded(*entry), line: call.line, column: call.column };
-                    let known = first.entry(function.instance(holder)).or_insert(found);
-                    *known = std::cmp::min_by_key(*known, found, |found| (found.line, found.pc));
-                }
-            }
-        }
-        first.into_values().collect()
+    fn site(&self, file: &Path, row: &Row) -> Option<Site> {
+        let function = self.function_holding(row.address)?;
+        // A statement that starts with an inlined call has a row at the callee's first instruction.
+        let is_own = |location: &SourceLocation| location.line == row.line && *location.file == *file;
+        let on_line = function.stack_at(row.address).find(|(_, _, location)| location.as_ref().is_some_and(is_own));
+        let scope = on_line.map_or_else(|| function.scopes.routine_at(row.address).0, |(scope, ..)| scope);
+        // What is inlined into an artificial function is still the user's.
+        let is_users = !function.artificial || scope != ScopeId::ROOT;
+        is_users.then_some(Site { function, scope, address: row.address, line: row.line, column: row.column })
     }
 
-    fn first_of_each_copy(&self, rows: &[(Arc<Function>, Row)]) -> Vec<LineMatch> {
-        let mut latest: HashMap<u64, Row> = HashMap::new();
-        let mut matches = Vec::new();
-        for (function, row) in rows {
-            let scope = function.scopes.routine_at(row.address).0;
-            // Only an optimiser copies statements. Elsewhere a line recurs as a loop's step, or the rest of a call.
-            let is_copy = |earlier: &Row| {
-                let is_apart = || function.line_span(earlier.address).is_some_and(|(span, _)| span.end < row.address);
-                function.optimized && row.column != 0 && row.column == earlier.column && is_apart()
-            };
-            if latest.get(&function.instance(scope)).is_none_or(is_copy) {
-                latest.insert(function.instance(scope), *row);
-                matches.push(self.past_prologue(function, scope, row));
-            }
-        }
-        matches
-    }
-
-    fn past_prologue(&self, function: &Function, scope: ScopeId, row: &Row) -> LineMatch {
+    fn past_prologue(&self, site: &Site) -> LineMatch {
+        let Site { function, line, column, .. } = site;
         let body = function.body();
-        if scope != ScopeId::ROOT || !(function.entry()..body).contains(&row.address) {
-            return LineMatch { pc: self.loaded(row.address), line: row.line, column: row.column };
+        if site.scope != ScopeId::ROOT || !(function.entry()..body).contains(&site.address) {
+            return LineMatch { pc: self.loaded(site.address), line: *line, column: *column };
         }
         let location = function.stack_at(body).last().and_then(|(_, _, location)| location);
-        let (line, column) = location.map_or((row.line, row.column), |location| (location.line, location.column));
+        let (line, column) = location.map_or((*line, *column), |location| (location.line, location.column));
         LineMatch { pc: self.loaded(body), line, column }
     }
 
@@ -151,8 +119,53 @@ impl Module {
     }
 }
 
-/// Whether the routine's text starts at or before `line`.
-fn opens_by(function: &Function, routine: &Routine, file: &Path, line: u32) -> bool {
-    let start = routine.declared.clone().or_else(|| function.location_at(routine.entry));
-    start.is_some_and(|start| *start.file == *file && start.line <= line)
+/// A place where a line starts, in one function or inlined call.
+struct Site {
+    function: Arc<Function>,
+    scope: ScopeId,
+    address: u64,
+    line: u32,
+    column: u32,
+}
+
+impl Site {
+    /// Whether the routine's text starts at or before `line`.
+    fn opens_by(&self, file: &Path, line: u32) -> bool {
+        let start = |routine: &Routine| routine.declared.clone().or_else(|| self.function.location_at(routine.entry));
+        let start = self.function.scopes.get(self.scope).routine.as_ref().and_then(start);
+        start.is_some_and(|start| *start.file == *file && start.line <= line)
+    }
+
+    /// An inlined call has no rows on its own line, yet may start that line, or be all of it.
+    fn back_to_inlined_call(&mut self, file: &Path, from_line: u32) {
+        let scopes = &self.function.scopes;
+        for (id, scope) in scopes.iter() {
+            if let Some(Routine { entry, call: Some(call), .. }) = &scope.routine
+                && call.line >= from_line
+                // An optimiser may have moved part of the call far ahead of its statement.
+                && (call.line < self.line || call.line == self.line && *entry < self.address && !self.function.optimized)
+                && *call.file == *file
+                && self.function.part(*entry).is_some()
+                && scopes.routines(id).nth(1).is_some_and(|(caller, _)| caller == self.scope)
+            {
+                (self.address, self.line, self.column) = (*entry, call.line, call.column);
+            }
+        }
+    }
+}
+
+/// `sites` are of one line, and in address order.
+fn first_of_each_copy(mut sites: Vec<Site>) -> Vec<Site> {
+    let mut latest: HashMap<u64, (u64, u32)> = HashMap::new();
+    sites.retain(|Site { function, scope, address, column, .. }| {
+        // Only an optimiser copies statements. Elsewhere a line recurs as a loop's step, or the rest of a call.
+        let is_copy = |&(earlier, same_column): &(u64, u32)| {
+            let is_apart = || function.line_span(earlier).is_some_and(|(span, _)| span.end < *address);
+            function.optimized && *column != 0 && *column == same_column && is_apart()
+        };
+        let is_first = latest.get(&function.instance(*scope)).is_none_or(is_copy);
+        latest.extend(is_first.then(|| (function.instance(*scope), (*address, *column))));
+        is_first
+    });
+    sites
 }

@@ -146,7 +146,7 @@ impl Module {
     pub fn frames_at(&self, pc: Pc) -> Vec<SourceFrame> {
         let Some(function) = self.function_holding(self.own(pc)) else { return Vec::new() };
         let frames = function.stack_at(self.own(pc)).map(|(scope, routine, location)| SourceFrame {
-            function: routine.name.clone(),
+            function: names::shorten(&routine.name),
             location,
             artificial: function.artificial && scope == ScopeId::ROOT,
             instance: function.instance(scope),

@@ -25,7 +25,7 @@ impl Module {
         for scope in scopes {
             let mut variables = data.clone().variables(&function, scope, address);
             variables.retain(|variable| !is_noise(&variable.name) && !comes_later(variable, here.as_ref()));
-            variables.sort_by_key(|variable| !variable.is_parameter);
+            variables.sort_by_key(|variable| (!variable.is_parameter).then_some(variable.line));
             for mut variable in variables.into_iter().rev() {
                 let inner = lines_by_name.entry(variable.name.clone()).or_default();
                 // OpenMP declares a variable again for each construct that makes it private, and uses the innermost.

@@ -9,14 +9,23 @@ use crate::location::{Binary, Expression, Op, Part};
 
 /// The codes of `DebugOperation`.
 const DEREF: u64 = 0;
-const PLUS: u64 = 1;
-const MINUS: u64 = 2;
 const PLUS_CONSTANT: u64 = 3;
 const SWAP: u64 = 5;
 const XDEREF: u64 = 6;
 const STACK_VALUE: u64 = 7;
 const CONSTANT: u64 = 8;
 const FRAGMENT: u64 = 9;
+
+/// Those whose low bits do not depend on a value's sign, which SPIR-V does not record.
+const ARITHMETIC: [(u64, Binary); 7] = [
+    (1, Binary::Add),
+    (2, Binary::Subtract),
+    (27, Binary::And),
+    (30, Binary::Multiply),
+    (33, Binary::Or),
+    (34, Binary::ShiftLeft),
+    (37, Binary::Xor),
+];
 
 /// The offset and size, in bits, of the part of a variable that is described.
 type Fragment = (u64, u64);
@@ -153,8 +162,9 @@ pub(super) fn operations(expression: Record<'_>) -> (Vec<Op>, Fragment) {
     for operation in expression.follow_from(0) {
         match (operation.number(0), operation.number(1), operation.number(2)) {
             (Some(DEREF), ..) => ops.push(Op::Deref(8)),
-            (Some(PLUS), ..) => ops.push(Op::Binary(Binary::Add)),
-            (Some(MINUS), ..) => ops.push(Op::Binary(Binary::Subtract)),
+            (Some(code), ..) if let Some(&(_, binary)) = ARITHMETIC.iter().find(|(known, _)| *known == code) => {
+                ops.push(Op::Binary(binary))
+            }
             (Some(PLUS_CONSTANT), Some(offset), _) => ops.extend(Op::plus(offset as i64)),
             (Some(SWAP), ..) => ops.push(Op::Swap),
             // Clang's way to name an address space, which the address tells anyway. It reads nothing.

@@ -83,6 +83,7 @@ pub(super) fn lower(records: &Records, body: &Body, record: Option<Record<'_>>, 
     // SYCL's kernel function only unpacks the arguments for the user's. OpenMP's, also flagged, holds the user's code.
     let is_shell = language == Language::Sycl
         && record.is_some_and(|record| record.has_flag(7, flag::ARTIFICIAL) && record.text(6).is_none());
+    let is_upkeep = names::is_closure_upkeep(&scopes.root().name);
     let function = Function {
         ranges: vec![body.range.clone()],
         lines: Arc::new(LineTable::new(files.into(), if has_lines { vec![rows] } else { Vec::new() })),
@@ -90,7 +91,7 @@ pub(super) fn lower(records: &Records, body: &Body, record: Option<Record<'_>>, 
         frame_base: Location::default(),
         language,
         optimized: record.is_some_and(|record| record.has_flag(7, flag::OPTIMIZED)),
-        artificial: is_shell || body.has_moved || body.is_wrapper && !has_lines,
+        artificial: is_shell || is_upkeep || body.has_moved || body.is_wrapper && !has_lines,
     };
     Code { function: Arc::new(function), bindings }
 }

@@ -157,14 +157,12 @@ impl DataInfo for Reader {
             .iter()
             .chain(declared.filter(|&&id| !bindings.has(scope, id)))
             .filter_map(|&id| self.records.get(id));
-        let mut variables: Vec<Variable> = records
+        records
             .map(|record| match record.kind {
                 kind::GLOBAL => self.global_variable(record),
                 _ => self.variable(record, bindings.location(&self.records, scope, record.id, address)),
             })
-            .collect();
-        variables.sort_by_key(|variable| if variable.is_parameter { 0 } else { variable.line });
-        variables
+            .collect()
     }
 
     fn shared_variables(self: Arc<Self>, function: &Function) -> Vec<Variable> {
@@ -208,7 +206,7 @@ impl DataInfo for Reader {
         let last = prefix.rsplit("::").next().unwrap_or(prefix);
         let data = self.records.outer().flat_map(|record| Self::names_of(record, |_, name| name.starts_with(last)));
         let functions = self.code.iter().map(|code| &code.function).filter(|function| !function.artificial);
-        let all = data.chain(functions.map(|function| function.scopes.routine_at(0).1.name.to_string()));
+        let all = data.chain(functions.map(|function| function.scopes.root().name.to_string()));
         all.map(|name| names::spoken(&name).join("::")).filter(|name| name.starts_with(prefix)).collect()
     }
 }

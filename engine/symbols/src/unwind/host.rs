@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Inspect, Lane, LaneMask, Pc, Register, Space, Wave, WaveId};
+use lanescope_target::{Address, Inspect, Lane, LaneMask, Pc, Register, Space, Wave, WaveId};
 
 use super::{Frame, Rules, Saved, module_at};
 use crate::location::Machine;
@@ -12,8 +12,14 @@ const RBP: Register = Register(6);
 const RSP: Register = Register(7);
 const RIP: Register = Register(16);
 
-/// rbx, rbp, r12 to r15, and the bases of fs and gs: a function with no rule for them has left them alone.
+/// rbx, rbp and r12 to r15.
+const CALLEE_SAVED: [u64; 6] = [3, 6, 12, 13, 14, 15];
+
+/// Those, and the bases of fs and gs: a function with no rule for them has left them alone.
 const PRESERVED: [u64; 8] = [3, 6, 12, 13, 14, 15, 58, 59];
+
+/// A damaged stack can lead back to the same signal frame.
+const MAX_NESTED_SIGNALS: usize = 256;
 
 const LANE: Lane = Lane(0);
 const LANES: LaneMask = LaneMask::only(LANE);
@@ -36,9 +42,6 @@ pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: 
     }
     frames
 }
-
-/// A damaged stack can lead back to the same signal frame.
-const MAX_NESTED_SIGNALS: usize = 256;
 
 struct Unwinder<'a> {
     modules: &'a [Arc<Module>],
@@ -77,22 +80,33 @@ impl Unwinder<'_> {
     /// For code with no rules. Only a return address that points into known code is believed.
     fn by_convention(&self, frame: &mut Frame) -> Option<Frame> {
         let word = |register| frame.read_register(self.state, self.wave, LANES, register).word(LANE).ok();
-        let slot = |address| Place::Memory(lanescope_target::Address::generic(address));
-        let (stack, base) = (word(RSP)?, word(RBP));
-        // A call through a wild pointer has pushed its return address and nothing else.
-        let is_wild = frame.pc == frame.lookup_pc && slot(frame.pc.0).read(self.state, self.wave, LANE, 0, 1).is_err();
-        let (return_slot, mut places) = if is_wild {
-            (stack, PRESERVED.map(|number| (Register(number), frame.register_place(Register(number)))).to_vec())
-        } else {
-            let base = base.filter(|&base| base >= stack)?;
-            (base.checked_add(8)?, vec![(RBP, slot(base))])
+        let slot = |address| Place::Memory(Address::generic(address));
+        let stack = word(RSP)?;
+        let return_through = |return_slot: u64, mut places: Vec<_>| {
+            places.push((RIP, slot(return_slot)));
+            let cfa = return_slot.checked_add(8)?;
+            let caller = self.assemble(places, cfa)?;
+            module_at(self.modules, caller.lookup_pc).filter(|module| module.is_code(caller.lookup_pc))?;
+            Some((caller, cfa))
         };
-        places.push((RIP, slot(return_slot)));
-        let cfa = return_slot.checked_add(8)?;
-        let caller = self.assemble(places, cfa)?;
-        module_at(self.modules, caller.lookup_pc).filter(|module| module.is_code(caller.lookup_pc))?;
+        let (caller, cfa) = if self.has_no_frame(frame) {
+            let unchanged = PRESERVED.map(|number| (Register(number), frame.register_place(Register(number))));
+            // A stub that binds lazily pushes two words.
+            (0..3).find_map(|pushed| return_through(stack.checked_add(8 * pushed)?, unchanged.to_vec()))?
+        } else {
+            let base = word(RBP).filter(|&base| base >= stack)?;
+            return_through(base.checked_add(8)?, vec![(RBP, slot(base))])?
+        };
         frame.cfa = Some(cfa);
         Some(caller)
+    }
+
+    /// Whether the code is a stub, a function's first instruction, or what a wild pointer led to.
+    fn has_no_frame(&self, frame: &Frame) -> bool {
+        let symbol = module_at(self.modules, frame.pc).and_then(|module| module.symbol_at(frame.pc.0));
+        let is_unmapped = || self.state.read_bytes(self.wave, LANE, Address::generic(frame.pc.0), 1).is_err();
+        frame.pc == frame.lookup_pc
+            && symbol.map_or_else(is_unmapped, |(name, offset)| offset == 0 || name.ends_with("@plt"))
     }
 
     fn assemble(&self, mut places: Vec<(Register, Place)>, cfa: u64) -> Option<Frame> {
@@ -102,4 +116,12 @@ impl Unwinder<'_> {
         let pc = u64::from_le_bytes(place.read(self.state, self.wave, LANE, 0, 8).ok()?.try_into().ok()?);
         Some(Frame::caller(Pc(pc), Saved::Listed(places.into())))
     }
+}
+
+/// What to write to a thread's registers so that it is back in its caller, as if the function had returned.
+pub fn pop_writes(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave) -> Option<Vec<(Register, u64)>> {
+    let [callee, caller] = &unwind(modules, state, wave, 2)[..] else { return None };
+    let registers = CALLEE_SAVED.map(Register).into_iter().chain([RSP, RIP]).filter(|_| !callee.is_signal_trampoline);
+    let value = |register| Some((register, caller.read_register(state, wave.id, LANES, register).word(LANE).ok()?));
+    registers.map(value).collect::<Option<Vec<_>>>().filter(|writes| !writes.is_empty())
 }

@@ -10,7 +10,7 @@ use lanescope_target::{CallStack, Inspect, Pc, Register, Wave};
 
 pub use frame::Frame;
 use frame::Saved;
-pub use host::unwind;
+pub use host::{pop_writes, unwind};
 pub(crate) use host_tables::HostTables;
 
 use crate::Module;
