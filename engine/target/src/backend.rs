@@ -65,6 +65,11 @@ pub trait Host: Backend {
 
     /// Removes every trap and lets the program run on by itself.
     fn detach(&mut self) -> Result<()>;
+
+    /// The return addresses that the processor keeps for a halted thread, innermost first.
+    fn shadow_stack(&self, _wave: WaveId) -> Result<Vec<Pc>> {
+        Err(Error::Unsupported("this kind of process has no shadow stack".into()))
+    }
 }
 
 /// The GPUs of one vendor.
