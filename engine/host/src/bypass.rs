@@ -22,6 +22,7 @@ struct Copy {
     next: u64,
     jump_back: u64,
     end: u64,
+    overwritten: Vec<u8>,
 }
 
 /// Where a thread that stopped in a copy really is.
@@ -37,24 +38,41 @@ impl Bypasses {
         self.by_trap.get(&trap).copied()
     }
 
+    /// Uses the first of `slacks` that has room and is within reach.
     pub fn build(
         &mut self,
         memory: &Memory,
         decoder: &Decoder,
         trap: u64,
         code: &[u8],
-        slack: Range<u64>,
+        mut slacks: impl Iterator<Item = Range<u64>>,
     ) -> Option<u64> {
-        let start = self.copies.range(slack.clone()).next_back().map_or(slack.start, |(_, copy)| copy.end);
-        let built = decoder.relocate(code, trap, start).and_then(|moved| {
+        let built = slacks.find_map(|slack| {
+            let start = self.copies.range(slack.clone()).next_back().map_or(slack.start, |(_, copy)| copy.end);
+            let moved = decoder.relocate(code, trap, start)?;
             let end = start + moved.code.len() as u64;
-            (end <= slack.end && memory.write(start, &moved.code).is_ok()).then(|| {
-                self.copies.insert(start, Copy { trap, next: moved.next, jump_back: start + moved.jump_back, end });
+            let mut overwritten = vec![0; moved.code.len()];
+            (end <= slack.end
+                && memory.read(start, &mut overwritten).is_ok()
+                && memory.write(start, &moved.code).is_ok())
+            .then(|| {
+                self.copies.insert(
+                    start,
+                    Copy { trap, next: moved.next, jump_back: start + moved.jump_back, end, overwritten },
+                );
                 start
             })
         });
         self.by_trap.insert(trap, built);
         built
+    }
+
+    /// Puts the slack back as it was. No thread may be in a copy.
+    pub fn erase(&mut self, memory: &Memory) {
+        self.by_trap.clear();
+        for (start, copy) in std::mem::take(&mut self.copies) {
+            let _ = memory.write(start, &copy.overwritten);
+        }
     }
 
     pub fn place(&self, pc: u64) -> Option<Place> {
@@ -69,6 +87,6 @@ impl Bypasses {
     /// For code that is no longer mapped.
     pub fn forget(&mut self, range: &Range<u64>) {
         self.by_trap.retain(|trap, _| !range.contains(trap));
-        self.copies.retain(|_, copy| !range.contains(&copy.trap));
+        self.copies.retain(|start, _| !range.contains(start));
     }
 }

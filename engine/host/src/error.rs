@@ -52,6 +52,16 @@ pub enum LaunchError {
     NoPermission(u32),
     #[error("cannot reach the debugger at {0}: {1}; start the debug session again")]
     NoDebugger(PathBuf, io::Error),
+    #[error("`signals` names {0}, which is no signal that a debugger sees; write names such as SIGUSR1 or SIGRTMIN+2")]
+    UnknownSignal(String),
+    #[error("cannot read the core file {0}: {1}; correct `coreFile`")]
+    UnreadableCore(PathBuf, io::Error),
+    #[error(
+        "{0} is not the core file of an x86-64 Linux process; correct `coreFile`, or unpack it if it is compressed"
+    )]
+    NotACore(PathBuf),
+    #[error("the core file {0} is damaged or cut short before its threads; raise `ulimit -c` and make it again")]
+    DamagedCore(PathBuf),
     #[error("cannot {0}: {1}")]
     System(&'static str, io::Error),
 }

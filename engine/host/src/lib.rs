@@ -1,10 +1,15 @@
 //! The program's own process, under ptrace on Linux x86-64: [`Process`] implements the engine's
-//! [`Host`](lanescope_target::Host).
+//! [`Host`](lanescope_target::Host), and so does [`Core`] for one that has ended.
 //!
 //! This crate must not know GPUs or source lines.
 
+mod abi;
 mod bypass;
+mod columns;
+mod dump;
+mod elf;
 mod error;
+mod jit;
 mod maps;
 mod memory;
 mod modules;
@@ -15,9 +20,12 @@ mod registers;
 mod signals;
 mod start;
 mod traps;
+mod watches;
 mod x86;
 
+pub use dump::{Core, is_core};
 pub use error::LaunchError;
 pub use os::doorbell::Doorbell;
 pub use process::Process;
+pub use signals::SignalAction;
 pub use start::{Launch, ProgramFacts, TerminalLaunch, inspect_program, run_launcher};

@@ -34,8 +34,7 @@ impl Memory {
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Unavailable> {
-        let count = self.read_some(address, bytes);
-        if count == bytes.len() { Ok(()) } else { Err(Unavailable::Memory(address.wrapping_add(count as u64))) }
+        whole(address, self.read_some(address, bytes), bytes.len())
     }
 
     pub fn byte(&self, address: u64) -> Option<u8> {
@@ -46,4 +45,9 @@ impl Memory {
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Unavailable> {
         self.file.write_all_at(bytes, address).map_err(|_| Unavailable::Memory(address))
     }
+}
+
+/// Fails, at the first missing byte, unless a read at `address` gave all that was wanted.
+pub fn whole(address: u64, count: usize, wanted: usize) -> Result<(), Unavailable> {
+    if count == wanted { Ok(()) } else { Err(Unavailable::Memory(address.wrapping_add(count as u64))) }
 }

@@ -4,24 +4,23 @@
 //! loader's own lists, they cover every `dlmopen` namespace, give absolute paths, and cannot be overwritten by the
 //! program.
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use lanescope_target::{Event, Image, ImageData, ModuleId};
-use object::elf::{FileHeader64, PF_W, PF_X, PT_LOAD};
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, Object, ObjectSymbol, ReadCache, ReadRef};
 
+use crate::elf::{Layout, auxiliary_value, find_symbols};
+use crate::jit::{self, Change, JitObjects};
 use crate::maps::{Mapping, is_executable, mappings};
 use crate::memory::{Memory, PAGE_SIZE};
+use crate::os::map_file;
 
 /// Both glibc and musl call this before a new library's constructors run, and after one is unmapped.
 const RENDEZVOUS: &[u8] = b"_dl_debug_state";
-const VDSO: &str = "[vdso]";
-const DELETED: &str = " (deleted)";
+pub const VDSO: &str = "[vdso]";
+pub const DELETED: &str = " (deleted)";
 
 pub struct Module {
     id: ModuleId,
@@ -31,24 +30,26 @@ pub struct Module {
     pub layout: Layout,
 }
 
-pub struct Layout {
-    bias: u64,
-    pub extent: Range<u64>,
-    pub code: Range<u64>,
-    /// The rest of the last page of code, which is executable and which the program never uses.
-    pub slack: Range<u64>,
-}
-
 #[derive(Default)]
 pub struct Modules {
     loaded: Vec<Module>,
+    compiled: JitObjects,
     last_id: u64,
+    /// Of the module with the rendezvous function, which is never unloaded.
+    loader_slack: Range<u64>,
 }
 
 #[derive(Default)]
 pub struct Changes {
     pub events: Vec<Event>,
     pub unmapped: Vec<Range<u64>>,
+    /// Functions to trap from now on.
+    pub hooks: Vec<(u64, Hook)>,
+}
+
+pub enum Hook {
+    Loader,
+    Jit { descriptor: u64 },
 }
 
 impl Modules {
@@ -57,11 +58,25 @@ impl Modules {
     }
 
     pub fn unload_all(&mut self) -> impl Iterator<Item = Event> {
-        self.loaded.drain(..).filter(|module| module.announced).map(|module| Event::ModuleUnloaded(module.id))
+        let files = self.loaded.drain(..).filter(|module| module.announced).map(|module| module.id);
+        files.chain(self.compiled.0.drain().map(|(_, object)| object.id)).map(Event::ModuleUnloaded)
     }
 
+    /// Where a copy of the instruction at `address` may go, best first.
+    pub fn slacks_for(&self, address: u64) -> impl Iterator<Item = Range<u64>> {
+        // The kernel's own image keeps more behind its code.
+        let own = self.at(address).filter(|module| module.inode != 0).map(|module| module.layout.slack.clone());
+        own.into_iter().chain([self.loader_slack.clone()])
+    }
+
+    fn next_id(&mut self) -> ModuleId {
+        self.last_id += 1;
+        ModuleId(self.last_id)
+    }
+
+    /// A new program's own image comes first.
     pub fn scan(&mut self, memory: &Memory) -> Changes {
-        let mut changes = Changes::default();
+        let (mut changes, is_new_program) = (Changes::default(), self.loaded.is_empty());
         // A dying process has no mappings.
         let Some(mappings) = mappings(memory.thread).ok().filter(|all| !all.is_empty()) else { return changes };
         let is_mapped = |module: &Module| {
@@ -82,10 +97,12 @@ impl Modules {
                 continue;
             }
             // The program may also have mapped the file as data.
-            let layout = Layout::read(memory, first).filter(|layout| is_executable(&mappings, layout.code.start));
+            let mut page = vec![0; PAGE_SIZE as usize];
+            memory.read_some(first.range.start, &mut page);
+            let layout =
+                Layout::parse(&page, first.range.start).filter(|layout| is_executable(&mappings, layout.code.start));
             let Some(layout) = layout else { continue };
-            self.last_id += 1;
-            let id = ModuleId(self.last_id);
+            let id = self.next_id();
             let name =
                 first.path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(DELETED).to_owned();
             let data = image_data(memory, first);
@@ -99,63 +116,68 @@ impl Modules {
                 ))),
             }
         }
+        if is_new_program {
+            let program = self.entry(memory).and_then(|entry| self.at(entry)).map(|module| module.id);
+            images.sort_by_key(|image| Some(image.id) != program);
+        }
+        changes.hooks = images.iter().flat_map(|image| hooks(image, is_new_program)).collect();
+        for (address, hook) in &changes.hooks {
+            match hook {
+                Hook::Loader => {
+                    self.loader_slack = self.at(*address).map_or(0..0, |module| module.layout.slack.clone())
+                }
+                Hook::Jit { descriptor } => {
+                    images.extend(
+                        jit::entries(memory, *descriptor)
+                            .into_iter()
+                            .filter_map(|entry| self.add_compiled(memory, entry)),
+                    );
+                }
+            }
+        }
         changes.events.extend((!images.is_empty()).then_some(Event::ModulesLoaded(images)));
         changes
     }
 
-    /// The module that holds the address under `key` in the process's auxiliary vector.
-    fn named_by(&self, memory: &Memory, key: u64) -> Option<&Module> {
-        let vector = std::fs::read(format!("/proc/{}/auxv", memory.thread)).ok()?;
-        let words: Vec<u64> = vector.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        self.at(words.chunks_exact(2).find(|pair| pair[0] == key)?[1])
+    fn add_compiled(&mut self, memory: &Memory, entry: u64) -> Option<Image> {
+        let id = self.next_id();
+        self.compiled.add(memory, entry, id)
     }
 
-    pub fn put_program_first(&self, memory: &Memory, images: &mut [Image]) {
-        let program = self.named_by(memory, libc::AT_ENTRY).map(|module| module.id);
-        images.sort_by_key(|image| Some(image.id) != program);
+    /// For a call of a JIT compiler's hook.
+    pub fn scan_compiled(&mut self, memory: &Memory, descriptor: u64) -> Changes {
+        let mut changes = Changes::default();
+        match jit::latest_change(memory, descriptor) {
+            Some(Change::Added(entry)) => {
+                changes.events.extend(self.add_compiled(memory, entry).map(|image| Event::ModulesLoaded(vec![image])));
+            }
+            Some(Change::Removed(entry)) => {
+                if let Some(object) = self.compiled.0.remove(&entry) {
+                    changes.events.push(Event::ModuleUnloaded(object.id));
+                    changes.unmapped = object.code;
+                }
+            }
+            None => {}
+        }
+        changes
     }
 
-    /// The address of the rendezvous function, which is in the loader, or in the program if that has no loader.
-    pub fn rendezvous(&self, memory: &Memory, images: &[Image]) -> Option<u64> {
-        let module = self.named_by(memory, libc::AT_BASE).or_else(|| self.named_by(memory, libc::AT_ENTRY))?;
-        let address = match &images.iter().find(|image| image.id == module.id)?.data {
-            ImageData::ElfFile(path) => find_rendezvous(&ReadCache::new(File::open(path).ok()?)),
-            ImageData::Elf(bytes) | ImageData::Spirv(bytes) => find_rendezvous(&**bytes),
-        };
-        Some(address?.wrapping_add(module.layout.bias))
+    /// The program's entry point.
+    pub fn entry(&self, memory: &Memory) -> Option<u64> {
+        auxiliary_value(&std::fs::read(format!("/proc/{}/auxv", memory.thread)).ok()?, libc::AT_ENTRY)
     }
 }
 
-fn find_rendezvous<'data>(data: impl ReadRef<'data>) -> Option<u64> {
-    let elf = ElfFile64::<LE, _>::parse(data).ok()?;
-    let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
-    symbols
-        .find(|symbol| symbol.is_definition() && symbol.name_bytes() == Ok(RENDEZVOUS))
-        .map(|symbol| symbol.address())
-}
-
-impl Layout {
-    /// From the program headers in `first`, the mapping of the start of the file.
-    fn read(memory: &Memory, first: &Mapping) -> Option<Self> {
-        let mut page = vec![0; PAGE_SIZE as usize];
-        memory.read(first.range.start, &mut page).ok()?;
-        let headers = FileHeader64::<LE>::parse(&*page).ok()?.program_headers(LE, &*page).ok()?;
-        let loads: Vec<_> = headers.iter().filter(|header| header.p_type(LE) == PT_LOAD).collect();
-        let bias = first.range.start.wrapping_sub(loads.first()?.p_vaddr(LE) & !(PAGE_SIZE - 1));
-        let range = |header: &&object::elf::ProgramHeader64<LE>| {
-            let start = header.p_vaddr(LE).wrapping_add(bias);
-            start..start.saturating_add(header.p_memsz(LE))
-        };
-        let text =
-            loads.iter().filter(|header| header.p_flags(LE).contains(PF_X)).max_by_key(|header| header.p_memsz(LE))?;
-        let code = range(text);
-        let page_end = code.end.checked_next_multiple_of(PAGE_SIZE)?;
-        let is_free = first.inode != 0
-            && !text.p_flags(LE).contains(PF_W)
-            && loads.iter().all(|header| !(code.end..page_end).contains(&range(header).start));
-        let slack = code.end..if is_free { page_end } else { code.end };
-        Some(Self { bias, extent: first.range.start..loads.iter().map(|header| range(header).end).max()?, code, slack })
-    }
+/// The rendezvous function is in the loader, or in a static program unless that is stripped.
+fn hooks(image: &Image, may_be_loader: bool) -> impl Iterator<Item = (u64, Hook)> + use<> {
+    let names = [RENDEZVOUS, jit::HOOK, jit::DESCRIPTOR];
+    let found = match &image.data {
+        ImageData::ElfFile(path) => map_file(path).map_or([None; 3], |file| find_symbols(&file, names)),
+        ImageData::Elf(bytes) | ImageData::Spirv(bytes) => find_symbols(bytes, names),
+    };
+    let [rendezvous, hook, descriptor] = found.map(|address| Some(address?.wrapping_add(image.base)));
+    let loader = rendezvous.filter(|_| may_be_loader).map(|address| (address, Hook::Loader));
+    loader.into_iter().chain(hook.zip(descriptor).map(|(address, descriptor)| (address, Hook::Jit { descriptor })))
 }
 
 fn image_data(memory: &Memory, first: &Mapping) -> Option<ImageData> {

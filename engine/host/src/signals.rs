@@ -1,19 +1,55 @@
 //! What happens to each signal, and how it is described.
 
+use std::collections::HashMap;
+
 use lanescope_target::Signal;
 use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGINT, SIGIO, SIGPROF, SIGTRAP, SIGURG, SIGVTALRM, SIGWINCH};
 use nix::unistd::Pid;
 
+use crate::LaunchError;
 use crate::os::ptrace::SignalInfo;
 
 /// The C library keeps 32 and 33 for cancelling threads and changing their ids.
 const LIBRARY_SIGNALS: [i32; 2] = [32, 33];
 const FIRST_REAL_TIME: i32 = 34;
+const LAST_REAL_TIME: i32 = 64;
 
-/// Whether the signal is part of a program's ordinary life, and so not worth a stop.
-pub fn is_routine(number: i32) -> bool {
-    matches!(number, SIGALRM | SIGCHLD | SIGCONT | SIGIO | SIGPROF | SIGURG | SIGVTALRM | SIGWINCH)
-        || LIBRARY_SIGNALS.contains(&number)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalAction {
+    /// Stop, and deliver it at the resume.
+    Stop,
+    /// Deliver it with no stop.
+    Pass,
+    /// Neither stop nor deliver it.
+    Ignore,
+}
+
+#[derive(Default)]
+pub struct Policy(HashMap<i32, SignalAction>);
+
+impl Policy {
+    pub fn new(chosen: &[(String, SignalAction)]) -> Result<Self, LaunchError> {
+        let resolve = |(name, action): &(String, SignalAction)| {
+            number(name).map(|number| (number, *action)).ok_or_else(|| LaunchError::UnknownSignal(name.clone()))
+        };
+        chosen.iter().map(resolve).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// By default, signals that are part of a program's ordinary life pass.
+    pub fn action(&self, number: i32) -> SignalAction {
+        let is_routine =
+            matches!(number, SIGALRM | SIGCHLD | SIGCONT | SIGIO | SIGPROF | SIGURG | SIGVTALRM | SIGWINCH)
+                || LIBRARY_SIGNALS.contains(&number);
+        self.0.get(&number).copied().unwrap_or(if is_routine { SignalAction::Pass } else { SignalAction::Stop })
+    }
+}
+
+/// In any case, with or without SIG, or by number. SIGKILL never reaches a debugger.
+fn number(text: &str) -> Option<i32> {
+    let text = text.trim().to_ascii_uppercase();
+    let bare = text.strip_prefix("SIG").unwrap_or(&text);
+    let is_named = |number: &i32| name(*number)[3..] == *bare || number.to_string() == bare;
+    (1..=LAST_REAL_TIME).filter(|number| *number != libc::SIGKILL).find(is_named)
 }
 
 /// Ctrl-C and a trap compiled into the program ask for a stop, and for nothing more.
@@ -33,9 +69,6 @@ pub fn describe(info: &SignalInfo, program: Pid, stack_pointer: u64) -> Signal {
     let mut description = title(info.number).to_owned();
     if let Some(detail) = detail(info, program, stack_pointer) {
         description = format!("{description}: {detail}");
-    }
-    if is_for_the_debugger(info.number) {
-        description += " (not passed to the program)";
     }
     Signal { name: name(info.number), description }
 }

@@ -15,13 +15,15 @@ pub struct Owners {
     pub judge: Option<Arc<dyn Judge>>,
     /// The loader calls this address around each change to its libraries.
     pub loader: bool,
+    /// A JIT compiler calls this address after each change to the descriptor at that one.
+    pub jit: Option<u64>,
     /// The lead thread is headed here.
     pub stride: bool,
 }
 
 impl Owners {
     fn any(&self) -> bool {
-        self.judge.is_some() || self.loader || self.stride
+        self.judge.is_some() || self.loader || self.jit.is_some() || self.stride
     }
 }
 

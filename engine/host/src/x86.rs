@@ -1,11 +1,16 @@
 //! Reading and moving x86-64 instructions.
 
+use std::ops::Range;
+
 use capstone::arch::x86::{ArchMode, ArchSyntax, X86OperandType, X86Reg};
 use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax, DetailsArchInsn};
 use capstone::{Capstone, InsnGroupType};
-use lanescope_target::{Instruction, Pc};
+use lanescope_target::{Error, Instruction, Pc, Result, Unavailable};
+
+use crate::LaunchError;
 
 pub const MAX_INSTRUCTION: usize = 15;
+const MAX_LISTING: u64 = 16 << 20;
 const JUMP: u8 = 0xe9;
 
 /// Whether `code` starts with `syscall` or `int 0x80`.
@@ -25,8 +30,31 @@ pub struct Moved {
 }
 
 impl Decoder {
-    pub fn new() -> capstone::CsResult<Self> {
-        Capstone::new().x86().mode(ArchMode::Mode64).syntax(ArchSyntax::Intel).detail(true).build().map(Self)
+    pub fn new() -> Result<Self, LaunchError> {
+        let built = Capstone::new().x86().mode(ArchMode::Mode64).syntax(ArchSyntax::Intel).detail(true).build();
+        built
+            .map(Self)
+            .map_err(|error| LaunchError::System("start the disassembler", std::io::Error::other(error.to_string())))
+    }
+
+    /// The instructions that start in `range`, as far as `read_some` finds memory.
+    pub fn list(&self, range: Range<Pc>, read_some: impl Fn(u64, &mut [u8]) -> usize) -> Result<Vec<Instruction>> {
+        let size = range.end.0.saturating_sub(range.start.0);
+        if size > MAX_LISTING {
+            return Err(Error::Unsupported(format!("ask for at most {} MiB of code at once", MAX_LISTING >> 20)));
+        }
+        let mut code = vec![0; size as usize + MAX_INSTRUCTION];
+        let known = read_some(range.start.0, &mut code);
+        if known == 0 {
+            return Err(Unavailable::Memory(range.start.0).into());
+        }
+        let (mut instructions, mut offset) = (Vec::new(), 0);
+        while offset < known.min(size as usize) {
+            let instruction = self.decode(&code[offset..known], range.start.0 + offset as u64);
+            offset += instruction.bytes.len();
+            instructions.push(instruction);
+        }
+        Ok(instructions)
     }
 
     /// A byte that starts no known instruction is listed alone. `code` is not empty.

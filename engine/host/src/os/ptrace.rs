@@ -9,6 +9,11 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
+const NT_X86_XSTATE: u32 = 0x202;
+pub const NT_X86_SHSTK: u32 = 0x204;
+/// Holds every component that Linux knows, AMX's tiles included.
+const MAX_EXTENDED_AREA: usize = 16 << 10;
+
 /// The x87 and SSE registers, as FXSAVE lays them out.
 pub type FloatArea = [u8; 512];
 
@@ -39,6 +44,37 @@ pub struct SignalInfo {
     pub address: u64,
     /// Meaningful for signals that a process sent.
     pub sender: Pid,
+}
+
+impl SignalInfo {
+    /// Stands for a cause that is not known.
+    pub const NO_CODE: i32 = i32::MIN;
+}
+
+/// The signal that a stopped thread is about to receive, and those that it blocks.
+pub struct Delivery {
+    info: Option<libc::siginfo_t>,
+    mask: u64,
+}
+
+impl Delivery {
+    pub fn of(tid: Pid) -> nix::Result<Self> {
+        let mut mask = 0_u64;
+        // SAFETY: the kernel writes as many bytes as it is told `mask` has.
+        Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, tid.as_raw(), 8_usize, &raw mut mask) })?;
+        Ok(Self { info: ptrace::getsiginfo(tid).ok(), mask })
+    }
+
+    pub fn restore_signal(&self, tid: Pid) {
+        if let Some(info) = &self.info {
+            let _ = ptrace::setsiginfo(tid, info);
+        }
+    }
+
+    pub fn restore_mask(&self, tid: Pid) {
+        // SAFETY: the kernel reads as many bytes as it is told `mask` has.
+        unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, tid.as_raw(), 8_usize, &raw const self.mask) };
+    }
 }
 
 pub fn seize(tid: Pid, dies_with_us: bool) -> nix::Result<()> {
@@ -101,6 +137,51 @@ pub fn float_area(tid: Pid) -> nix::Result<FloatArea> {
 pub fn set_float_area(tid: Pid, area: &FloatArea) -> nix::Result<()> {
     // SAFETY: the kernel reads one `user_fpregs_struct`, which has 512 bytes.
     Errno::result(unsafe { libc::ptrace(libc::PTRACE_SETFPREGS, tid.as_raw(), 0_usize, area.as_ptr()) }).map(drop)
+}
+
+/// Returns how many bytes the set has.
+fn transfer_set(request: c_uint, tid: Pid, set: u32, bytes: &mut [u8]) -> nix::Result<usize> {
+    let mut vector = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    // SAFETY: the kernel stays within the bytes that `vector` describes.
+    Errno::result(unsafe { libc::ptrace(request, tid.as_raw(), set as usize, &raw mut vector) })?;
+    Ok(vector.iov_len)
+}
+
+/// The XSAVE area, or just its [`FloatArea`] on a processor that has no more.
+pub fn extended_area(tid: Pid) -> nix::Result<Vec<u8>> {
+    let mut area = vec![0; MAX_EXTENDED_AREA];
+    match transfer_set(libc::PTRACE_GETREGSET, tid, NT_X86_XSTATE, &mut area) {
+        Ok(size) => Ok(area[..size].to_vec()),
+        Err(_) => float_area(tid).map(Vec::from),
+    }
+}
+
+pub fn set_extended_area(tid: Pid, area: &[u8]) -> nix::Result<()> {
+    match area.try_into() {
+        Ok(floats) => set_float_area(tid, floats),
+        Err(_) => transfer_set(libc::PTRACE_SETREGSET, tid, NT_X86_XSTATE, &mut area.to_vec()).map(drop),
+    }
+}
+
+pub fn shadow_stack_pointer(tid: Pid) -> Option<u64> {
+    let mut pointer = [0; 8];
+    transfer_set(libc::PTRACE_GETREGSET, tid, NT_X86_SHSTK, &mut pointer).ok().map(|_| u64::from_le_bytes(pointer))
+}
+
+pub fn set_shadow_stack_pointer(tid: Pid, pointer: u64) -> nix::Result<()> {
+    transfer_set(libc::PTRACE_SETREGSET, tid, NT_X86_SHSTK, &mut pointer.to_le_bytes()).map(drop)
+}
+
+fn debug_register_offset(index: usize) -> ptrace::AddressType {
+    std::ptr::without_provenance_mut(std::mem::offset_of!(libc::user, u_debugreg) + 8 * index)
+}
+
+pub fn debug_register(tid: Pid, index: usize) -> nix::Result<u64> {
+    ptrace::read_user(tid, debug_register_offset(index)).map(|value| value as u64)
+}
+
+pub fn set_debug_register(tid: Pid, index: usize, value: u64) -> nix::Result<()> {
+    ptrace::write_user(tid, debug_register_offset(index), value as i64)
 }
 
 pub fn signal_info(tid: Pid) -> nix::Result<SignalInfo> {

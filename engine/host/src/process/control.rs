@@ -1,24 +1,21 @@
 //! The engine's traits for running and changing the process.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{
-    Address, Backend, Cause, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc, Register,
-    RegisterGroup, Result, Resume, Stride, Unavailable, Wave, WaveId,
+    Address, Backend, Call, Cause, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc, Register,
+    RegisterGroup, Result, Resume, Stride, Unavailable, Watch, WatchId, Watcher, Wave, WaveId,
 };
 use nix::sys::signal::{Signal, kill};
 
-use super::inspect::unknown_register;
 use super::thread::{Thread, wave_id};
 use super::{Lead, Origin, Phase, Process};
 use crate::maps::{is_executable, mappings};
 use crate::os::ptrace;
-use crate::registers::{self, Location, RIP, restarted};
+use crate::registers::{self, Location, MAX_SHADOW_STACK, RIP, Source, restarted};
 use crate::traps::Owners;
-use crate::x86::MAX_INSTRUCTION;
-
-const MAX_DISASSEMBLY: u64 = 16 << 20;
 
 impl Process {
     fn ensure_halted(&self) -> Result<()> {
@@ -36,7 +33,7 @@ impl Process {
     }
 
     /// Refuses an address that is not code, where a trap would corrupt data.
-    fn plant(&mut self, pc: Pc, change: impl FnOnce(&mut Owners)) -> Result<()> {
+    pub(super) fn plant(&mut self, pc: Pc, change: impl FnOnce(&mut Owners)) -> Result<()> {
         let is_code = self.modules.at(pc.0).is_some_and(|module| module.layout.code.contains(&pc.0))
             || mappings(self.memory.thread).is_ok_and(|all| is_executable(&all, pc.0));
         if is_code { self.traps.edit(&self.memory, pc.0, change) } else { Err(Error::NoInstruction(pc)) }
@@ -65,23 +62,28 @@ impl Process {
         Ok(())
     }
 
-    fn start_run(&mut self) {
+    pub(super) fn start_run(&mut self) {
         self.phase = Phase::Running;
         // A report that was kept back may end the run at once, and a trap is best passed before the others run.
         let mut stopped: Vec<_> = self.threads.values().filter(|thread| thread.motion.is_none()).collect();
-        stopped.sort_by_key(|thread| (thread.report.is_none(), thread.judged.is_none()));
+        stopped.sort_by_key(|thread| (!thread.has_news(), thread.judged.is_none()));
         self.ready = stopped.into_iter().map(|thread| thread.tid).collect();
-        let held = |tid| self.lead.as_ref().is_some_and(|lead| lead.others == Others::Hold && lead.tid != tid);
-        for thread in self.threads.values_mut().filter(|thread| !held(thread.tid)) {
-            thread.cause = None;
+        for tid in self.ready.clone() {
+            if !self.is_held(tid) {
+                self.threads.entry(tid).and_modify(|thread| thread.cause = None);
+            }
         }
+        self.watches.refresh(&self.memory);
     }
 }
 
 impl Backend for Process {
     fn poll(&mut self) -> Option<Event> {
         if self.events.is_empty() {
-            self.advance();
+            let more = self.advance();
+            if more || !self.events.is_empty() {
+                self.waker.wake_by_ref();
+            }
             // Output comes before whatever `advance` found, unless it was drained for a stop or an exit already.
             let mut found = std::mem::take(&mut self.events);
             if !found.iter().any(|event| matches!(event, Event::Output(..))) && self.output.drain(&mut self.events) {
@@ -100,26 +102,12 @@ impl Backend for Process {
         Ok(self.threads_by_age().map(wave).collect())
     }
 
-    fn registers(&self, _: WaveId, _: Pc) -> Vec<RegisterGroup> {
-        registers::groups()
+    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
+        self.catalogue.groups(self.stopped(wave).is_ok_and(|thread| thread.shadow_stack_pointer().is_some()))
     }
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
-        let size = range.end.0.saturating_sub(range.start.0);
-        if size > MAX_DISASSEMBLY {
-            return Err(Error::Unsupported(format!("ask for at most {} MiB of code at once", MAX_DISASSEMBLY >> 20)));
-        }
-        let code = self.code(range.start.0, size as usize + MAX_INSTRUCTION);
-        if code.is_empty() {
-            return Err(Unavailable::Memory(range.start.0).into());
-        }
-        let (mut instructions, mut offset) = (Vec::new(), 0);
-        while offset < code.len().min(size as usize) {
-            let instruction = self.decoder.decode(&code[offset..], range.start.0 + offset as u64);
-            offset += instruction.bytes.len();
-            instructions.push(instruction);
-        }
-        Ok(instructions)
+        self.decoder.list(range, |address, bytes| self.read_some(address, bytes))
     }
 
     fn control(&mut self) -> Option<&mut dyn Control> {
@@ -146,6 +134,7 @@ impl Host for Process {
             return Ok(());
         }
         self.terminating = true;
+        self.wrapper.signal_shell(Signal::SIGTERM);
         kill(self.pid, Signal::SIGTERM).map_err(|error| Error::Failed(format!("cannot signal the program: {error}")))
     }
 
@@ -160,6 +149,18 @@ impl Host for Process {
             }
             _ => Ok(()),
         }
+    }
+
+    fn shadow_stack(&self, wave: WaveId) -> Result<Vec<Pc>> {
+        let pointer = registers::shadow_stack_pointer(&self.stopped(wave)?)?;
+        // An empty stack's pointer is at the end of its mapping.
+        let mut all = mappings(self.memory.thread).into_iter().flatten();
+        let end = all
+            .find(|mapping| mapping.range.contains(&pointer.wrapping_sub(1)))
+            .ok_or(Unavailable::Memory(pointer))?
+            .range
+            .end;
+        Ok(registers::return_addresses(&self.code(pointer, (end - pointer).min(MAX_SHADOW_STACK) as usize)))
     }
 }
 
@@ -205,13 +206,8 @@ impl Control for Process {
     }
 
     fn halt(&mut self) -> Result<()> {
-        if self.phase == Phase::Running {
-            self.stop_all();
-            if self.phase == Phase::Running {
-                self.settle();
-            }
-            self.waker.wake_by_ref();
-        }
+        self.halt_now();
+        self.waker.wake_by_ref();
         self.events.retain(|event| !matches!(event, Event::Stopped | Event::LeadEnded));
         Ok(())
     }
@@ -224,33 +220,52 @@ impl Control for Process {
     fn write_register(&mut self, wave: WaveId, _: Lane, register: Register, offset: usize, bytes: &[u8]) -> Result<()> {
         self.ensure_halted()?;
         let (tid, mut general) = self.stopped(wave)?;
-        let patch = |value: &mut [u8]| {
-            let size = value.len();
-            let part = value.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()));
-            part.map(|part| part.copy_from_slice(bytes))
-                .ok_or_else(|| Error::Failed(format!("the value does not fit in a register of {size} bytes")))
-        };
-        let refused = |error| Error::Failed(format!("the register does not take this value: {error}"));
-        match registers::locate(register).ok_or_else(|| unknown_register(register))? {
-            Location::General(field) => {
-                let mut value = field(&mut general).to_le_bytes();
-                patch(&mut value)?;
-                *field(&mut general) = u64::from_le_bytes(value);
+        let mut value = self.catalogue.read(register, &(tid, general))?;
+        let too_large = Error::Failed(format!("the value does not fit in a register of {} bytes", value.len()));
+        value.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len())).ok_or(too_large)?.copy_from_slice(bytes);
+        let over =
+            |old: u64| u64::from_le_bytes(std::array::from_fn(|at| *value.get(at).unwrap_or(&old.to_le_bytes()[at])));
+        let written = match self.catalogue.locate(register)? {
+            Location::General(field, _) => {
+                *field(&mut general) = over(*field(&mut general));
                 if register == RIP {
                     // Or the kernel would rewind the new address to restart a system call.
                     general.orig_rax = u64::MAX;
                 }
-                ptrace::set_registers(tid, general).map_err(refused)?;
                 // The kernel ignores some bits.
-                let taken = ptrace::registers(tid).map_err(refused)?;
-                self.threads.entry(tid).and_modify(|thread| thread.registers = Some(taken));
-                Ok(())
+                ptrace::set_registers(tid, general).and_then(|()| ptrace::registers(tid)).map(|taken| {
+                    self.threads.entry(tid).and_modify(|thread| thread.registers = Some(taken));
+                })
             }
-            Location::Float(range) => {
-                let mut area = ptrace::float_area(tid).map_err(refused)?;
-                patch(&mut area[range])?;
-                ptrace::set_float_area(tid, &area).map_err(refused)
-            }
-        }
+            Location::Extended(parts) => ptrace::extended_area(tid).and_then(|mut area| {
+                registers::write_extended(&mut area, parts, &value);
+                ptrace::set_extended_area(tid, &area)
+            }),
+            Location::ShadowStackPointer => ptrace::set_shadow_stack_pointer(tid, over(0)),
+        };
+        written.map_err(|error| Error::Failed(format!("the register does not take this value: {error}")))
+    }
+
+    fn set_watch(&mut self, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
+        self.change_watch(id, |watches, memory| watches.insert(memory, id, watch, watcher))
+    }
+
+    fn clear_watch(&mut self, id: WatchId) -> Result<()> {
+        self.change_watch(id, |watches, _| {
+            watches.remove(id);
+            Ok(())
+        })
+    }
+
+    fn park(&mut self, waves: &[WaveId]) -> Result<()> {
+        let waves: HashSet<_> = waves.iter().collect();
+        self.parked = self.threads.keys().copied().filter(|tid| waves.contains(&wave_id(*tid))).collect();
+        self.waker.wake_by_ref();
+        Ok(())
+    }
+
+    fn call(&mut self, call: &Call, abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+        self.ensure_halted()?;
+        self.call_function(call, abandon)
     }
 }

@@ -1,4 +1,4 @@
-//! New threads, children and programs. Only the first process is debugged; its children run free.
+//! New threads, children and programs. One process is debugged, and its children run free.
 
 use std::path::Path;
 
@@ -11,6 +11,7 @@ use crate::bypass::Bypasses;
 use crate::memory::Memory;
 use crate::os::ptrace::{self, Motion, Status};
 use crate::traps::Traps;
+use crate::watches::Watches;
 
 impl Process {
     pub(super) fn on_event(&mut self, parent: Pid, event: i32) -> Option<Report> {
@@ -41,7 +42,7 @@ impl Process {
         if let Some(copy) = Memory::open(child).ok().filter(|_| !self.shares_memory_with_child(parent)) {
             self.traps.clean_copy(&copy);
         }
-        ptrace::detach(child, 0);
+        self.let_child_go(child);
         None
     }
 
@@ -66,7 +67,7 @@ impl Process {
             self.vforking = Some(parent);
             thread.resume(Motion::Run);
         }
-        ptrace::detach(child, 0);
+        self.let_child_go(child);
     }
 
     pub(super) fn end_vfork(&mut self) {
@@ -74,8 +75,8 @@ impl Process {
         self.traps.lift(&self.memory, 0..0);
     }
 
-    /// Whichever thread ran exec is now the only one, and has the leader's id.
-    pub(super) fn on_exec(&mut self) {
+    /// Forgets the last program, and takes in the one that the leader runs as its only thread.
+    pub(super) fn begin_program(&mut self) {
         let pid = self.pid;
         for tid in self.threads.keys().copied().filter(|tid| *tid != pid).collect::<Vec<_>>() {
             self.remove_thread(tid);
@@ -83,7 +84,9 @@ impl Process {
         if !self.threads.contains_key(&pid) {
             self.events.push_back(Event::ThreadStarted(wave_id(pid)));
         }
+        self.watches = Watches::default();
         self.add_thread(pid);
+        self.look_for_shell();
         self.ready.clear();
         self.lead = None;
         self.traps = Traps::default();
@@ -92,13 +95,19 @@ impl Process {
         match Memory::open(pid) {
             Ok(memory) => {
                 self.memory = memory;
-                self.load_program();
+                self.scan_modules();
             }
             Err(error) => self.events.push_back(Event::Notice(format!(
                 "the program started another whose memory cannot be opened ({error}), so breakpoints will not work in \
                  it; make its file readable"
             ))),
         }
+    }
+
+    /// Whichever thread ran exec is now the only one, and has the leader's id.
+    pub(super) fn on_exec(&mut self) {
+        self.begin_program();
+        let pid = self.pid;
         // Finish the system call, or the first step would end without having moved.
         ptrace::resume(pid, Motion::ToSyscall, 0);
         if let Some(status) = ptrace::wait_for(pid) {

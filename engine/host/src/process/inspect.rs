@@ -3,18 +3,17 @@
 use std::cell::RefCell;
 
 use lanescope_target::{
-    Address, Allocation, CallStack, Column, Error, Inspect, Lane, LaneMask, Register, Result, Space, Unavailable,
-    WaveId,
+    Address, Allocation, CallStack, Column, Error, Inspect, LaneMask, Register, Result, Space, Unavailable, WaveId,
 };
 use libc::user_regs_struct;
 use nix::unistd::Pid;
 
 use super::Process;
+use crate::columns::{memory_column, register_column};
 use crate::os::ptrace;
-use crate::registers::{Location, locate};
+use crate::registers::Source;
 use crate::x86::MAX_INSTRUCTION;
 
-const MAX_READ: usize = 256 << 20;
 /// Divides the page size, so a block is readable as a whole or not at all.
 const BLOCK: usize = 512;
 
@@ -30,10 +29,15 @@ impl Process {
     /// Up to `size` of the program's own bytes: fewer where its memory ends.
     pub(super) fn code(&self, address: u64, size: usize) -> Vec<u8> {
         let mut bytes = vec![0; size];
-        let count = self.memory.read_some(address, &mut bytes);
+        let count = self.read_some(address, &mut bytes);
         bytes.truncate(count);
-        self.traps.hide(address, &mut bytes);
         bytes
+    }
+
+    pub(super) fn read_some(&self, address: u64, bytes: &mut [u8]) -> usize {
+        let count = self.memory.read_some(address, bytes);
+        self.traps.hide(address, &mut bytes[..count]);
+        count
     }
 
     pub(super) fn instruction_bytes(&self, address: u64) -> Vec<u8> {
@@ -45,47 +49,29 @@ impl Process {
         self.traps.hide(address, bytes);
         Ok(())
     }
-
-    fn register_column(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Result<Column> {
-        let (tid, mut registers) = self.stopped(wave)?;
-        let filled = |value: &[u8]| {
-            column(lanes, value.len(), |_, slot| {
-                slot.copy_from_slice(value);
-                Ok(())
-            })
-        };
-        Ok(match locate(register).ok_or_else(|| unknown_register(register))? {
-            Location::General(field) => filled(&field(&mut registers).to_le_bytes()),
-            Location::Float(range) => filled(&ptrace::float_area(tid).map_err(|_| Error::NoSuchWave)?[range]),
-        })
-    }
 }
 
-pub(super) fn unknown_register(register: Register) -> Error {
-    Error::Unsupported(format!("DWARF register {} is not supported", register.0))
-}
+impl Source for (Pid, user_regs_struct) {
+    fn general(&self) -> user_regs_struct {
+        self.1
+    }
 
-fn column(lanes: LaneMask, size: usize, fill: impl Fn(Lane, &mut [u8]) -> Result<(), Unavailable>) -> Column {
-    if size > MAX_READ {
-        return Column::unavailable(lanes, Unavailable::other(format_args!("larger than {} MiB", MAX_READ >> 20)));
+    fn extended(&self) -> Result<Vec<u8>> {
+        ptrace::extended_area(self.0).map_err(|_| Error::NoSuchWave)
     }
-    let mut column = Column::new(size, lanes);
-    for lane in lanes.iter() {
-        if let Err(why) = fill(lane, column.slot(lane)) {
-            column.fail(LaneMask::only(lane), why);
-        }
+
+    fn shadow_stack_pointer(&self) -> Option<u64> {
+        ptrace::shadow_stack_pointer(self.0)
     }
-    column
 }
 
 impl Inspect for Process {
     fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
-        let read = self.register_column(wave, lanes, register);
-        read.unwrap_or_else(|error| Column::unavailable(lanes, Unavailable::other(error)))
+        register_column(lanes, self.stopped(wave).and_then(|thread| self.catalogue.read(register, &thread)))
     }
 
     fn read_memory(&self, _: WaveId, lanes: LaneMask, _: Space, offsets: &[u64], size: usize) -> Column {
-        column(lanes, size, |lane, slot| self.read(offsets[lane.index()], slot))
+        memory_column(lanes, offsets, size, |address, bytes| self.read(address, bytes))
     }
 
     fn call_stacks(&self, _: WaveId) -> Option<Vec<CallStack>> {
@@ -134,7 +120,7 @@ impl Inspect for AtTrap<'_> {
     }
 
     fn read_memory(&self, _: WaveId, lanes: LaneMask, _: Space, offsets: &[u64], size: usize) -> Column {
-        column(lanes, size, |lane, slot| self.read(offsets[lane.index()], slot))
+        memory_column(lanes, offsets, size, |address, bytes| self.read(address, bytes))
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {

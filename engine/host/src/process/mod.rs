@@ -3,12 +3,15 @@
 //! `status` turns each wait status into a stopped thread with a report, `run` acts on reports and sends threads on,
 //! `family` follows clone, fork and exec, and `inspect` and `control` are what the engine sees.
 
+mod call;
 mod control;
 mod family;
 mod inspect;
 mod run;
 mod status;
 mod thread;
+mod watch;
+mod wrapper;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::marker::PhantomData;
@@ -21,13 +24,18 @@ use nix::unistd::Pid;
 use crate::LaunchError;
 use crate::bypass::Bypasses;
 use crate::memory::Memory;
-use crate::modules::Modules;
+use crate::modules::{Changes, Hook, Modules};
 use crate::os::notify::Lifeline;
 use crate::os::ptrace::{self, Status};
 use crate::output::Output;
+use crate::registers::{Catalogue, Layout};
+use crate::signals::{Policy, SignalAction};
 use crate::traps::Traps;
+use crate::watches::Watches;
 use crate::x86::Decoder;
+use call::Calling;
 use thread::{Report, Thread, wave_id};
+use wrapper::Wrapper;
 
 /// The program's own process, stopped and resumed as a whole.
 ///
@@ -48,6 +56,10 @@ pub struct Process {
     /// New threads and children whose first stop came before their parent's report of them.
     unclaimed: HashSet<Pid>,
     lead: Option<Lead>,
+    parked: HashSet<Pid>,
+    calling: Option<Calling>,
+    wrapper: Wrapper,
+    signals: Policy,
     /// The thread that waits in the kernel for its vfork child. Meanwhile the traps are out and nothing else runs.
     vforking: Option<Pid>,
     /// No thread is sent on while this is above 0.
@@ -59,6 +71,8 @@ pub struct Process {
     modules: Modules,
     traps: Traps,
     bypasses: Bypasses,
+    watches: Watches,
+    catalogue: Catalogue,
     decoder: Decoder,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -89,6 +103,12 @@ struct Lead {
 }
 
 impl Process {
+    /// Replaces the default actions of these signals.
+    pub fn set_signals(&mut self, actions: &[(String, SignalAction)]) -> Result<(), LaunchError> {
+        self.signals = Policy::new(actions)?;
+        Ok(())
+    }
+
     /// Takes over a process that stands at its exec event.
     pub(crate) fn at_exec(pid: Pid, origin: Origin, output: Output, waker: Waker) -> Result<Self, LaunchError> {
         let mut process = Self::new(pid, pid, origin, output, waker).inspect_err(|_| {
@@ -105,12 +125,11 @@ impl Process {
             process.add_thread(tid);
         }
         process.stop_all();
-        process.load_program();
+        process.scan_modules();
         process.begin()
     }
 
     fn new(pid: Pid, thread: Pid, origin: Origin, output: Output, waker: Waker) -> Result<Self, LaunchError> {
-        let no_decoder = |error: capstone::Error| std::io::Error::other(error.to_string());
         Ok(Self {
             pid,
             origin,
@@ -123,6 +142,10 @@ impl Process {
             ready: VecDeque::new(),
             unclaimed: HashSet::new(),
             lead: None,
+            parked: HashSet::new(),
+            calling: None,
+            wrapper: Wrapper::default(),
+            signals: Policy::default(),
             vforking: None,
             unacknowledged: 0,
             terminating: false,
@@ -130,15 +153,16 @@ impl Process {
             modules: Modules::default(),
             traps: Traps::default(),
             bypasses: Bypasses::default(),
-            decoder: Decoder::new().map_err(no_decoder).map_err(LaunchError::during("start the disassembler"))?,
+            watches: Watches::default(),
+            catalogue: Catalogue::default(),
+            decoder: Decoder::new()?,
             _stays_on_its_thread: PhantomData,
         })
     }
 
     fn begin(mut self) -> Result<Self, LaunchError> {
-        if self.threads.is_empty() {
-            return Err(LaunchError::EndedEarly);
-        }
+        let area = ptrace::extended_area(self.memory.thread).map_err(|_| LaunchError::EndedEarly)?;
+        self.catalogue = Catalogue::new(&Layout::of_this_processor(&area));
         self.settle();
         self.events.retain(|event| !matches!(event, Event::ThreadStarted(_) | Event::ThreadEnded(_)));
         self.waker.wake_by_ref();
@@ -147,13 +171,16 @@ impl Process {
 
     fn add_thread(&mut self, tid: Pid) {
         self.threads_started += 1;
-        self.threads.insert(tid, Thread::running(tid, self.threads_started));
+        let mut thread = Thread::running(tid, self.threads_started);
+        thread.is_armed = self.watches.is_empty();
+        self.threads.insert(tid, thread);
     }
 
     fn remove_thread(&mut self, tid: Pid) {
         let Some(thread) = self.threads.remove(&tid) else { return };
         self.events.push_back(Event::ThreadEnded(wave_id(tid)));
         self.ready.retain(|other| *other != tid);
+        self.parked.remove(&tid);
         if let Some(Report::Vfork(child)) = thread.report {
             let _ = kill(child, Signal::SIGKILL);
         }
@@ -165,37 +192,46 @@ impl Process {
         }
     }
 
-    /// Reports the modules of a program that is new to us, its own first, and asks its loader to report the later ones.
-    fn load_program(&mut self) {
-        self.scan_modules();
-        let Some(Event::ModulesLoaded(images)) = self.events.back_mut() else { return };
-        self.modules.put_program_first(&self.memory, images);
-        let rendezvous = self.modules.rendezvous(&self.memory, images);
-        // A stripped static program has none, and loads no libraries.
-        if let Some(Err(error)) = rendezvous.map(|at| self.traps.edit(&self.memory, at, |owners| owners.loader = true))
-        {
-            self.events.push_back(Event::Notice(format!(
-                "the program's code cannot be changed ({error}), so breakpoints will not work; the kernel must allow \
-                 writes through /proc/PID/mem (proc_mem.force_override)"
-            )));
-        }
-    }
-
     fn scan_modules(&mut self) {
         let changes = self.modules.scan(&self.memory);
+        self.take_changes(changes);
+    }
+
+    fn take_changes(&mut self, changes: Changes) {
         for range in &changes.unmapped {
             self.traps.forget(range);
             self.bypasses.forget(range);
+        }
+        for (address, hook) in changes.hooks {
+            let planted = self.traps.edit(&self.memory, address, |owners| match hook {
+                Hook::Loader => owners.loader = true,
+                Hook::Jit { descriptor } => owners.jit = Some(descriptor),
+            });
+            self.events.extend(planted.err().map(|error| {
+                Event::Notice(format!(
+                    "The program's code cannot be changed ({error}), so breakpoints will not work. The kernel must allow \
+                     writes through /proc/PID/mem (proc_mem.force_override)."
+                ))
+            }));
         }
         self.unacknowledged += usize::from(matches!(changes.events.last(), Some(Event::ModulesLoaded(_))));
         self.events.extend(changes.events);
     }
 
+    /// Every thread has stopped.
+    fn remove_all_patches(&mut self) {
+        self.traps.lift(&self.memory, 0..u64::MAX);
+        self.bypasses.erase(&self.memory);
+        self.watches = Watches::default();
+        let _ = self.arm_all();
+    }
+
     fn release(&mut self) {
+        self.release_bystanders();
         self.stop_all();
         // Only a stopped thread can be detached.
         self.absorb_until(|process| process.vforking.is_none());
-        self.traps.lift(&self.memory, 0..u64::MAX);
+        self.remove_all_patches();
         for thread in std::mem::take(&mut self.threads).into_values() {
             if let Some(Report::Vfork(child)) = thread.report {
                 ptrace::detach(child, 0);
@@ -212,6 +248,7 @@ impl Drop for Process {
             _ if self.phase == Phase::Gone => {}
             Origin::Attached => self.release(),
             Origin::Launched(_) => {
+                self.wrapper.signal_shell(Signal::SIGKILL);
                 let _ = kill(self.pid, Signal::SIGKILL);
                 self.absorb_until(|process| process.phase == Phase::Gone);
             }

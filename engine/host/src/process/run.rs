@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use lanescope_target::{Cause, Event, LaneMask, Others, Pc, Stride, Wave};
 use nix::unistd::Pid;
 
+use super::call::Calling;
 use super::inspect::AtTrap;
 use super::thread::{Report, wave_id};
 use super::{Lead, Phase, Process};
-use crate::bypass::Bypasses;
 use crate::os::ptrace::{self, Motion, SignalInfo};
 use crate::registers::restarted;
-use crate::signals;
+use crate::signals::{self, SignalAction};
 use crate::x86::is_system_call;
 
 /// How long one poll may work before the engine gets to hear its client.
@@ -27,8 +27,9 @@ impl Lead {
 }
 
 impl Process {
-    /// Works until nothing is left to do, an event is due, or the time slice is spent.
-    pub(super) fn advance(&mut self) {
+    /// Works until nothing is left to do, an event is due, or the time slice is spent. Returns whether more may
+    /// be left.
+    pub(super) fn advance(&mut self) -> bool {
         let start = Instant::now();
         while self.phase != Phase::Gone {
             // Taking every status before acting on any keeps one busy thread from starving the others.
@@ -39,13 +40,33 @@ impl Process {
                 }
             }
             let worked = self.decide_ready();
-            if !self.events.is_empty() || start.elapsed() > TIME_SLICE {
-                return self.waker.wake_by_ref();
-            }
-            if !worked {
-                return;
+            if !worked || !self.events.is_empty() || start.elapsed() > TIME_SLICE {
+                return worked;
             }
         }
+        false
+    }
+
+    /// Whether a stopped thread has to stay where it is during this run.
+    pub(super) fn is_held(&self, tid: Pid) -> bool {
+        match (&self.lead, self.calling) {
+            (Some(lead), _) if lead.tid == tid => false,
+            _ if self.parked.contains(&tid) => true,
+            (_, Some(Calling::WithOthers)) => self.threads.get(&tid).is_some_and(|thread| {
+                let would_show = match thread.report {
+                    Some(Report::Signal(info)) => self.signals.action(info.number) == SignalAction::Stop,
+                    Some(Report::Trap) => self.traps.owners(thread.pc()).is_some_and(|owners| owners.judge.is_some()),
+                    _ => false,
+                };
+                would_show || thread.cause.is_some() || !thread.touches.is_empty()
+            }),
+            (lead, _) => lead.as_ref().is_some_and(|lead| lead.others == Others::Hold),
+        }
+    }
+
+    /// A call passes every trap, so it need not wait for those in new code.
+    fn awaits_acknowledgement(&self) -> bool {
+        self.unacknowledged > 0 && self.calling.is_none()
     }
 
     /// Gives each thread that is ready now one decision. Returns whether there was any.
@@ -59,13 +80,16 @@ impl Process {
                 self.finish_run(Event::LeadEnded);
             }
         }
+        if self.phase == Phase::Running && self.calling.is_none() {
+            self.follow_found();
+        }
         let mut worked = false;
         for _ in 0..self.ready.len() {
-            if self.phase != Phase::Running || self.unacknowledged > 0 || self.vforking.is_some() {
+            if self.phase != Phase::Running || self.awaits_acknowledgement() || self.vforking.is_some() {
                 break;
             }
             let Some(tid) = self.ready.pop_front() else { break };
-            if self.lead.as_ref().is_some_and(|lead| lead.others == Others::Hold && lead.tid != tid) {
+            if self.is_held(tid) {
                 self.ready.push_back(tid);
             } else {
                 self.decide(tid);
@@ -76,6 +100,9 @@ impl Process {
     }
 
     fn decide(&mut self, tid: Pid) {
+        if self.judge_touches(tid) {
+            return self.stop_for_touch(tid);
+        }
         let cause = match self.threads.get_mut(&tid).and_then(|thread| thread.report.take()) {
             None => None,
             Some(Report::Trap) => self.arrive(tid, false),
@@ -89,9 +116,18 @@ impl Process {
         };
         match cause {
             Some(cause) => self.stop_for(tid, cause),
-            None if self.unacknowledged > 0 => self.ready.push_front(tid),
+            None if self.awaits_acknowledgement() => self.ready.push_front(tid),
             None => self.send_on(tid),
         }
+    }
+
+    /// The stop takes the thread past a trap at its next instruction, so that trap is judged too.
+    fn stop_for_touch(&mut self, tid: Pid) {
+        let Some(thread) = self.threads.get(&tid) else { return };
+        if thread.judged != Some(thread.pc()) {
+            self.visit_trap(tid, thread.pc());
+        }
+        self.stop_for(tid, Cause::Trap(LaneMask::below(1)));
     }
 
     /// The thread has come to a new instruction, by a step or by hitting a trap there.
@@ -121,16 +157,39 @@ impl Process {
         if owners.loader {
             self.scan_modules();
         }
+        if let Some(descriptor) = owners.jit {
+            let changes = self.modules.scan_compiled(&self.memory, descriptor);
+            self.take_changes(changes);
+        }
         let wave = Wave::host_thread(wave_id(tid), Pc(pc), None);
-        owners.judge.is_some_and(|judge| !judge.judge(&AtTrap::new(self), &wave).is_empty())
+        owners
+            .judge
+            .filter(|_| self.calling.is_none())
+            .is_some_and(|judge| !judge.judge(&AtTrap::new(self), &wave).is_empty())
     }
 
     fn receive(&mut self, tid: Pid, info: &SignalInfo) -> Option<Cause> {
         let thread = self.threads.get_mut(&tid)?;
-        thread.signal = Some(info.number).filter(|number| !signals::is_for_the_debugger(*number));
         let is_ours = info.number == libc::SIGTERM && std::mem::take(&mut self.terminating);
-        (!is_ours && !signals::is_routine(info.number))
-            .then(|| Cause::Signal(signals::describe(info, self.pid, thread.stack_pointer())))
+        let is_fault =
+            info.code > 0 && matches!(info.number, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL);
+        let action = match self.signals.action(info.number) {
+            _ if is_ours => SignalAction::Pass,
+            // An ignored fault would recur for ever, and one that passed in a call could end the program.
+            action if is_fault && (action == SignalAction::Ignore || self.calling.is_some()) => SignalAction::Stop,
+            action => action,
+        };
+        if action != SignalAction::Stop {
+            thread.signal = (action == SignalAction::Pass).then_some(info.number);
+            return None;
+        }
+        let mut signal = signals::describe(info, self.pid, thread.stack_pointer());
+        if signals::is_for_the_debugger(info.number) {
+            signal.description += " (not passed to the program)";
+        } else {
+            thread.signal = Some(info.number);
+        }
+        Some(Cause::Signal(signal))
     }
 
     /// Stepping every round of a long copy would take minutes.
@@ -185,9 +244,8 @@ impl Process {
 
     fn bypass(&mut self, trap: u64) -> Option<u64> {
         self.bypasses.find(trap).unwrap_or_else(|| {
-            let slack = self.modules.at(trap)?.layout.slack.clone();
             let code = self.instruction_bytes(trap);
-            self.bypasses.build(&self.memory, &self.decoder, trap, &code, slack)
+            self.bypasses.build(&self.memory, &self.decoder, trap, &code, self.modules.slacks_for(trap))
         })
     }
 
@@ -224,13 +282,23 @@ impl Process {
         self.events.push_back(event);
     }
 
+    pub(super) fn halt_now(&mut self) {
+        if self.phase == Phase::Running {
+            self.stop_all();
+        }
+        // The process may have ended meanwhile.
+        if self.phase == Phase::Running {
+            self.settle();
+        }
+    }
+
     /// Enters the halted phase. Every thread has stopped.
     pub(super) fn settle(&mut self) {
         self.phase = Phase::Halted;
         self.lead = None;
         self.ready.clear();
         self.traps.tidy(&self.memory);
-        self.bypasses = Bypasses::default();
+        self.bypasses.erase(&self.memory);
         for thread in self.threads.values_mut() {
             thread.report.take_if(|report| matches!(report, Report::Trap | Report::Stepped | Report::Repeating));
             thread.keep_returns(|pc| self.traps.owners(pc).is_some());

@@ -15,6 +15,8 @@ use crate::traps::INT3;
 impl Process {
     pub(super) fn absorb(&mut self, tid: Pid, status: Status) {
         match status {
+            _ if self.wrapper.holds(tid) => self.on_bystander(tid, status),
+            Status::Event(libc::PTRACE_EVENT_EXEC) if tid != self.pid => self.on_bystander_exec(tid),
             Status::Exited(code) => self.on_death(tid, ExitStatus::Code(code)),
             Status::Killed(number) => self.on_death(tid, ExitStatus::Signal { number, name: signals::name(number) }),
             Status::Event(libc::PTRACE_EVENT_EXIT) => self.on_exiting(tid),
@@ -80,6 +82,10 @@ impl Process {
         for tid in self.threads.keys().copied().collect::<Vec<_>>() {
             self.remove_thread(tid);
         }
+        if self.return_to_shell() {
+            return;
+        }
+        self.release_bystanders();
         // These are children whose parent died in the act of forking.
         for child in self.unclaimed.drain() {
             if let Origin::Launched(_) = self.origin {
@@ -98,6 +104,10 @@ impl Process {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let stepping = thread.motion.take().is_some_and(|motion| motion != Motion::Run);
         let before = thread.registers.replace(registers);
+        thread.is_inside_system_call = !matches!(status, Status::Signal(_) | Status::Event(libc::PTRACE_EVENT_STOP));
+        if !thread.is_armed {
+            thread.is_armed = self.watches.arm(tid).is_ok();
+        }
         let mut report = match status {
             Status::Signal(number) => self.classify(tid, number, registers.rip, stepping),
             Status::Event(event) => self.on_event(tid, event),
@@ -132,13 +142,19 @@ impl Process {
         self.ready.push_back(tid);
     }
 
-    fn classify(&self, tid: Pid, number: i32, pc: u64, stepping: bool) -> Option<Report> {
+    fn classify(&mut self, tid: Pid, number: i32, pc: u64, stepping: bool) -> Option<Report> {
         let behind = pc.wrapping_sub(1);
         // The common case, told without asking the kernel.
-        if number == libc::SIGTRAP && !stepping && self.traps.is_planted(behind) {
+        if number == libc::SIGTRAP && !stepping && self.watches.is_empty() && self.traps.is_planted(behind) {
             return Some(Report::Trap);
         }
         let info = ptrace::signal_info(tid).ok()?;
+        if number == libc::SIGTRAP
+            && matches!(info.code, libc::TRAP_TRACE | libc::TRAP_HWBKPT)
+            && !self.watches.is_empty()
+        {
+            self.threads.get_mut(&tid)?.touches.extend(self.watches.touches(&self.memory, tid));
+        }
         // The program's own traps are `int3` and `int 3`. With neither there, ours was removed after it was hit.
         let was_ours = || {
             let own = self.memory.byte(behind) == Some(INT3)
@@ -149,6 +165,7 @@ impl Process {
             (libc::SIGTRAP, libc::SI_KERNEL) if was_ours() => Report::Trap,
             // A step over a system call ends with TRAP_BRKPT.
             (libc::SIGTRAP, libc::TRAP_TRACE | libc::TRAP_BRKPT) if stepping => Report::Stepped,
+            (libc::SIGTRAP, libc::TRAP_HWBKPT) => return None,
             _ => Report::Signal(info),
         })
     }

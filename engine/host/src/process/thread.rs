@@ -6,6 +6,7 @@ use nix::unistd::Pid;
 
 use crate::os::ptrace::{self, Motion, SignalInfo};
 use crate::registers::fingerprint;
+use crate::watches::Touch;
 
 /// Handlers that never return leave their entries behind.
 const MAX_INTERRUPTED: usize = 16;
@@ -23,6 +24,7 @@ pub enum Report {
     Vfork(Pid),
 }
 
+#[derive(Clone)]
 pub struct Thread {
     pub tid: Pid,
     /// Orders threads by age.
@@ -34,6 +36,12 @@ pub struct Thread {
     /// Whether the kernel has yet to be given `registers`.
     dirty: bool,
     pub report: Option<Report>,
+    /// Accesses to watched memory that have not been judged.
+    pub touches: Vec<Touch>,
+    /// Whether its debug registers hold the present watches.
+    pub is_armed: bool,
+    /// It stopped at an event within a system call, whose result is yet to be stored.
+    pub is_inside_system_call: bool,
     pub cause: Option<Cause>,
     /// Delivered when it resumes.
     pub signal: Option<i32>,
@@ -56,6 +64,9 @@ impl Thread {
             registers: None,
             dirty: false,
             report: None,
+            touches: Vec::new(),
+            is_armed: true,
+            is_inside_system_call: false,
             cause: None,
             signal: None,
             judged: None,
@@ -76,6 +87,29 @@ impl Thread {
             registers.rip = pc;
             self.dirty = true;
         }
+    }
+
+    /// Sends it elsewhere, free of all that it was about to do or report.
+    pub fn divert(&mut self, registers: user_regs_struct) {
+        *self = Self {
+            motion: None,
+            registers: Some(registers),
+            dirty: true,
+            is_armed: self.is_armed,
+            ..Self::running(self.tid, self.serial)
+        };
+    }
+
+    /// Undoes [`Thread::divert`] and all that followed.
+    pub fn restore(&mut self, before: Self) {
+        if self.motion.is_none() {
+            *self = Self { dirty: true, is_armed: self.is_armed, ..before };
+            self.flush();
+        }
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.report.is_some() || !self.touches.is_empty()
     }
 
     pub fn expect_return(&mut self, registers: user_regs_struct) {

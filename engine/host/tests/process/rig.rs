@@ -7,24 +7,32 @@ use std::sync::{Arc, LazyLock};
 
 use lanescope_host::{Doorbell, Launch, Process};
 use lanescope_target::{
-    Backend, Control, Event, ExitStatus, Inspect, Judge, Lane, LaneMask, Lead, Others, Pc, Resume, Stride, Wave, WaveId,
+    Access, Backend, Control, Event, ExitStatus, Inspect, Judge, Lane, LaneMask, Lead, Others, Pc, Resume, Stride,
+    Watcher, Wave, WaveId,
 };
 use object::{Object, ObjectSymbol};
 
 /// The labelled instructions of `kinds`, in the order in which they run.
 pub const KINDS: [&str; 7] = ["at_push", "at_relative", "at_call", "at_syscall", "at_repeat", "at_branch", "at_return"];
 
+pub static RACES: LazyLock<PathBuf> = LazyLock::new(|| build("races"));
+pub static CALLEES: LazyLock<PathBuf> = LazyLock::new(|| build("callees"));
+
 /// At a fixed address, so that its symbols need no base.
-pub static RACES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/host/races.c");
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("races");
-    let built = Command::new("cc").args(["-no-pie", "-pthread", "-o"]).args([&program, &source]).status();
+fn build(name: &str) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../fixtures/host/{name}.c"));
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let built = Command::new("cc").args(["-g", "-no-pie", "-pthread", "-o"]).args([&program, &source]).status();
     assert!(built.unwrap().success());
     program
-});
+}
 
 pub fn symbol(name: &str) -> Pc {
-    let bytes = std::fs::read(&*RACES).unwrap();
+    symbol_in(&RACES, name)
+}
+
+pub fn symbol_in(program: &Path, name: &str) -> Pc {
+    let bytes = std::fs::read(program).unwrap();
     Pc(object::File::parse(&*bytes).unwrap().symbol_by_name(name).unwrap().address())
 }
 
@@ -34,6 +42,10 @@ pub struct Counter {
 }
 
 impl Counter {
+    pub fn new(stops: bool) -> Arc<Self> {
+        Arc::new(Self { hits: AtomicU64::new(0), stops })
+    }
+
     pub fn hits(&self) -> u64 {
         self.hits.load(Ordering::Relaxed)
     }
@@ -43,6 +55,12 @@ impl Judge for Counter {
     fn judge(&self, _: &dyn Inspect, wave: &Wave) -> LaneMask {
         self.hits.fetch_add(1, Ordering::Relaxed);
         if self.stops { wave.active } else { LaneMask::NONE }
+    }
+}
+
+impl Watcher for Counter {
+    fn judge(&self, state: &dyn Inspect, wave: &Wave, _: &Access) -> LaneMask {
+        Judge::judge(self, state, wave)
     }
 }
 
@@ -58,8 +76,12 @@ pub fn launch_of(program: &Path, args: &[&str]) -> Launch {
 
 impl Rig {
     pub fn launch(args: &[&str]) -> Self {
+        Self::launch_program(&RACES, args)
+    }
+
+    pub fn launch_program(program: &Path, args: &[&str]) -> Self {
         let bell = Doorbell::new().unwrap();
-        Self::new(Process::launch(&launch_of(&RACES, args), bell.waker()).unwrap(), bell)
+        Self::new(Process::launch(&launch_of(program, args), bell.waker()).unwrap(), bell)
     }
 
     pub fn new(process: Process, bell: Doorbell) -> Self {
@@ -67,7 +89,7 @@ impl Rig {
     }
 
     pub fn trap(&mut self, name: &str, stops: bool) -> Arc<Counter> {
-        let counter = Arc::new(Counter { hits: AtomicU64::new(0), stops });
+        let counter = Counter::new(stops);
         self.process.set_trap(symbol(name), counter.clone()).unwrap();
         counter
     }

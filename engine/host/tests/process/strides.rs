@@ -103,3 +103,21 @@ fn a_halt_drops_a_stop_that_was_not_polled() {
     rig.process.halt().unwrap();
     assert!(matches!(rig.run(Resume::All), Event::Exited(ExitStatus::Code(0))));
 }
+
+#[test]
+fn parked_threads_keep_their_place_and_cause() {
+    let mut rig = Rig::launch(&["threads"]);
+    rig.trap("work", true);
+    let mut parked = Vec::new();
+    for count in 1..=6 {
+        assert!(matches!(rig.run(Resume::All), Event::Stopped));
+        let waves = rig.process.waves().unwrap();
+        parked =
+            waves.iter().filter(|wave| wave.cause.is_some() && wave.pc == symbol("work")).map(|wave| wave.id).collect();
+        assert_eq!(parked.len(), count);
+        rig.process.park(&parked).unwrap();
+    }
+    assert!(matches!(rig.run(lead(parked[0], Stride::Free, Others::Run)), Event::LeadEnded));
+    rig.process.park(&[]).unwrap();
+    assert_eq!(rig.finish(), ExitStatus::Code(0));
+}
