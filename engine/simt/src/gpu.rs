@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lanescope_target::{DispatchId, Event};
+use lanescope_target::{DispatchId, Event, FindingKind};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::debug::Machine;
 use crate::launch::{Launch, LaunchError, Outcome, Plan};
 use crate::memory::{Buffer, GlobalMemory, MemoryError, SharedBytes};
-use crate::spirv::{Linked, LoadError, Program};
+use crate::program::Program;
+use crate::spirv::{Linked, LoadError};
 use crate::spread;
 
 const DEFAULT_WIDTH: u8 = 16;
@@ -21,6 +22,12 @@ pub struct Options {
     pub width: Option<u8>,
     /// For each dispatch. Whole groups are resident, and always at least one.
     pub max_resident_waves: Option<u32>,
+    /// Other than 0, it shuffles the order of waves.
+    pub schedule_seed: u64,
+    /// The most memory for going backwards under a debugger, in MiB.
+    pub history_mib: u64,
+    /// Beside faults and barriers, until a debugger chooses others.
+    pub checks: Vec<FindingKind>,
     /// Whether everything runs through the [`Machine`], in one fixed order.
     pub debugged: bool,
 }
@@ -75,10 +82,14 @@ impl Gpu {
         self.0.memory.remove(address);
     }
 
-    /// `variables` holds [`Linked::variables_size`] bytes. Under a debugger, this waits for its acknowledgement.
+    /// `variables` holds [`Linked::variables_size`] bytes.
     pub fn load(&self, linked: Linked, variables: Option<SharedBytes>) -> Result<Arc<Program>, LoadError> {
-        let program =
-            Arc::new(Program::new(linked, variables.as_ref(), self.0.options.width.unwrap_or(DEFAULT_WIDTH))?);
+        self.install(linked.load(variables.as_ref(), self.0.options.width.unwrap_or(DEFAULT_WIDTH))?)
+    }
+
+    /// Under a debugger, this waits for its acknowledgement.
+    pub fn install(&self, program: Program) -> Result<Arc<Program>, LoadError> {
+        let program = Arc::new(program);
         for (index, buffer) in program.buffers.iter().enumerate() {
             if let Err(error) = self.register(buffer.clone()) {
                 program.buffers[..index].iter().for_each(|buffer| self.unregister(buffer.bytes.address()));

@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use lanescope_target::{Cause, Dim3, Finding, FindingKind, Lane, LaneMask, WorkItem};
 
+use crate::isa::Whereabouts;
 use crate::launch::{Failure, Plan};
 use crate::paths::Position;
-use crate::spirv::Whereabouts;
 use crate::wave::WaveState;
-
-/// OpenCL has no error of its own for a kernel that goes wrong, and this is what GPUs report.
-const ERROR_NAME: &str = "CL_OUT_OF_RESOURCES";
 
 #[derive(Clone)]
 pub struct Resident {
@@ -73,7 +70,7 @@ impl Group {
         let arrived =
             self.positions().filter(|(_, other)| other.is_with(barrier)).map(|(_, other)| other.lanes.count() as u64);
         let missing = self.size.volume() - arrived.sum::<u64>();
-        if missing > 0 {
+        if missing > 0 && !plan.code.barrier_counts_waves() {
             let description = self.describe_divergence(plan, barrier, missing);
             return Some(Settled::Stuck(
                 index,
@@ -81,7 +78,7 @@ impl Group {
             ));
         }
         let op = barrier.op;
-        plan.code.open_barrier(op, self.waves.iter_mut().map(|wave| &mut wave.state), self.size);
+        plan.code.open_barrier(op, &mut self.waves, self.size);
         self.next = 0;
         Some(Settled::BarrierOpened)
     }
@@ -133,10 +130,10 @@ impl Group {
         let pc = stack.first().copied().unwrap_or(plan.dispatch.entry);
         Box::new(Failure {
             dispatch: plan.dispatch.clone(),
-            finding: Arc::new(Finding { kind, error_name: ERROR_NAME.to_owned(), description, lanes, pc }),
+            finding: Arc::new(Finding::new(kind, plan.code.error_name(&description), description, lanes, pc)),
             work_item: self.work_item(plan, wave, lane),
             stack,
-            images: plan.program.images(),
+            images: plan.program.modules.images(),
         })
     }
 }

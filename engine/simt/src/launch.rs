@@ -6,8 +6,9 @@ use std::sync::Arc;
 use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Pc, WorkItem};
 
 use crate::columns::Col;
+use crate::isa::Kernel;
 use crate::memory::{self, Variable, Variables};
-use crate::spirv::{Code, KernelInfo, ParameterKind, Program};
+use crate::program::{KernelInfo, ParameterKind, Program};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 const MAX_WORK_ITEMS: u64 = 1 << 40;
@@ -96,7 +97,7 @@ impl fmt::Display for Failure {
 pub struct Plan {
     pub dispatch: Arc<Dispatch>,
     pub program: Arc<Program>,
-    pub code: Arc<Code>,
+    pub code: Arc<dyn Kernel>,
     pub width: u8,
     pub arguments: Vec<(Col, u64)>,
     pub locals: Variables,
@@ -120,7 +121,7 @@ impl Plan {
         if !fits || !(1..=3).contains(&dimensions) {
             return Err(LaunchError::Geometry);
         }
-        let (mut locals, mut local_size) = (code.locals.clone(), code.local_size);
+        let (mut locals, mut local_size) = (code.layout().locals.clone(), code.layout().local_size);
         let arguments = bind(kernel, launch.arguments, &mut locals, &mut local_size)?;
         if local_size > MAX_LOCAL_MEMORY {
             return Err(LaunchError::LocalMemory(local_size));
@@ -128,7 +129,7 @@ impl Plan {
         locals[memory::LOCAL_SEGMENT] = Some(Variable { name: String::new(), size: local_size, at: 0 });
 
         let waves_per_group = group_size.volume().div_ceil(kernel.width.into());
-        let state = waves_per_group * u64::from(kernel.width) * u64::from(code.columns) * 8 + local_size;
+        let state = waves_per_group * u64::from(kernel.width) * u64::from(code.layout().columns) * 8 + local_size;
         if state > MAX_GROUP_STATE {
             return Err(LaunchError::PrivateMemory(state));
         }
@@ -137,7 +138,7 @@ impl Plan {
             id,
             device: DeviceId(0),
             kernel: kernel.name.clone(),
-            entry: code.pc(0),
+            entry: code.entry(),
             ordinal,
             dimensions,
             global_size,

@@ -6,22 +6,27 @@
 mod action;
 mod columns;
 mod debug;
+mod gfx12;
 mod gpu;
 mod group;
+mod isa;
 mod launch;
 mod memory;
 mod output;
 mod paths;
+mod program;
 mod schedule;
 mod spirv;
 mod spread;
 mod wave;
 
 pub use debug::Machine;
+pub use gfx12::CodeObject;
 pub use gpu::{Gpu, Options};
 pub use launch::{Argument, Failure, Launch, LaunchError, Outcome};
 pub use memory::{Buffer, MemoryError, SharedBytes};
-pub use spirv::{KernelInfo, Linked, LoadError, Parameter, ParameterKind, Program, ProgramSource};
+pub use program::{KernelInfo, Parameter, ParameterKind, Program};
+pub use spirv::{Linked, LoadError, ProgramSource};
 
 /// The numbers of lanes that a wave can have.
 pub const WIDTHS: [u8; 4] = [8, 16, 32, 64];

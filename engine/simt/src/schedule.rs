@@ -166,7 +166,7 @@ impl Schedule {
             global: &mut self.cache,
             local: &mut group.local,
             locals: &plan.locals,
-            privates: &plan.code.privates,
+            privates: &plan.code.layout().privates,
         };
         let mut context = Context { bus, output: &mut self.output, group: group.number, fuel };
         // Modules are not validated, so one whose types are at odds with its instructions must end here.

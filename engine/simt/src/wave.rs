@@ -17,6 +17,8 @@ pub struct WaveState {
     pub first_item: u64,
     /// Whether a trap on the next instruction has already been dealt with.
     pub judged: bool,
+    /// The registers of machine code.
+    pub native: Option<Box<crate::gfx12::Registers>>,
 }
 
 pub struct Context<'a> {

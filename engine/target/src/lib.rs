@@ -31,4 +31,4 @@ pub use history::{History, Landmark, Moment, Origin, Rewind};
 pub use ids::{Address, DeviceId, DispatchId, ModuleId, Pc, Register, Space, WaveId};
 pub use lanes::{Lane, LaneMask, MAX_LANES};
 pub use watch::{Access, Watch, WatchId, Watcher};
-pub use wave::{Cause, Finding, FindingKind, Placement, Signal, Wave, WorkItem};
+pub use wave::{Cause, Finding, FindingKind, Note, Placement, Signal, Wave, WorkItem};

@@ -88,6 +88,8 @@ pub enum Cause {
     Stepped,
     /// The first wave of a dispatch, before its first instruction.
     Launch,
+    /// It went backwards to the earliest moment that there is.
+    HistoryStart,
     Finding(Arc<Finding>),
     Signal(Signal),
 }
@@ -106,12 +108,40 @@ pub struct Finding {
     pub pc: Pc,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Finding {
+    pub fn new(kind: FindingKind, error_name: impl Into<String>, description: String, lanes: LaneMask, pc: Pc) -> Self {
+        Self { kind, error_name: error_name.into(), description, lanes, pc }
+    }
+}
+
+/// Another place that has a part in a finding. It reads as "`text` at file:line".
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub text: String,
+    /// Whether `stack` holds the return addresses of a host thread. If not, it starts with a GPU instruction.
+    pub on_host: bool,
+    pub stack: Vec<Pc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FindingKind {
     /// A bad access, a trap, a failed assert, or an illegal or unsupported instruction.
     Fault,
     /// A barrier that can never open.
     Barrier,
+    Race,
+    /// A value that was never written decides a branch or an address, or reaches global memory.
+    Uninitialized,
+    /// A NaN or an infinity is made from finite operands.
+    Nan,
+}
+
+impl FindingKind {
+    /// Whether it ends the dispatch. Going on from any other runs the instruction, and the same finding at the same
+    /// place is then only counted, in a notice at the dispatch's end.
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Self::Fault | Self::Barrier)
+    }
 }
 
 /// A signal that a host thread is about to receive. It is delivered when the thread resumes.

@@ -6,9 +6,9 @@ use std::task::Waker;
 
 use lanescope_simt::{Gpu, WIDTHS};
 use lanescope_target::{
-    Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId, Event,
-    GroupPhase, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result, Resume,
-    Space, Wave, WaveId,
+    Address, Allocation, Backend, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId,
+    Event, GroupPhase, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result,
+    Resume, Space, Wave, WaveId,
 };
 
 /// Each call waits for at most one wave's turn. Dropping it fails whatever the program still waits for.
@@ -60,6 +60,10 @@ impl Backend for BuiltinDevice {
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
         self.0.machine().disassemble(range)
+    }
+
+    fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
+        self.0.machine().calls(range)
     }
 
     fn control(&mut self) -> Option<&mut dyn Control> {

@@ -15,7 +15,7 @@ use std::task::Waker;
 
 pub use lanescope_simt::Failure;
 use lanescope_simt::{Gpu, MAX_RESIDENT_WAVES, WIDTHS};
-use lanescope_target::Device;
+use lanescope_target::{Device, FindingKind};
 
 pub use crate::device::BuiltinDevice;
 use crate::folder::Folder;
@@ -27,6 +27,12 @@ pub struct Options {
     pub simd_width: Option<u8>,
     /// How many waves of a dispatch are under way at once: 1,024 by default. Whole groups are, and at least one.
     pub max_resident_waves: Option<u32>,
+    /// Other than 0, it shuffles the order of waves.
+    pub schedule_seed: u64,
+    /// The most memory for going backwards, in MiB.
+    pub history_mib: u64,
+    /// What a plain run checks beside faults and barriers.
+    pub checks: Vec<FindingKind>,
 }
 
 /// What the user of a plain run should be told.
@@ -96,6 +102,16 @@ fn new_gpu(options: &Options, debugged: bool) -> Result<Gpu, Error> {
     match (options.simd_width, options.max_resident_waves) {
         (Some(width), _) if !WIDTHS.contains(&width) => Err(Error::Width(width)),
         (_, Some(waves)) if !(1..=MAX_RESIDENT_WAVES).contains(&waves) => Err(Error::ResidentWaves(waves)),
-        (width, max_resident_waves) => Ok(Gpu::new(lanescope_simt::Options { width, max_resident_waves, debugged })),
+        (width, max_resident_waves) => {
+            let Options { schedule_seed, history_mib, checks, .. } = options.clone();
+            Ok(Gpu::new(lanescope_simt::Options {
+                width,
+                max_resident_waves,
+                schedule_seed,
+                history_mib,
+                checks,
+                debugged,
+            }))
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::schedule::Seat;
 
 impl Control for Machine {
     fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
-        self.module_at(pc.0).filter(|module| module.can_stop_at(pc)).ok_or(Error::NoInstruction(pc))?;
+        self.modules_at(pc).filter(|modules| modules.can_stop_at(pc)).ok_or(Error::NoInstruction(pc))?;
         self.traps.insert(pc, judge);
         self.runs.iter_mut().for_each(|run| run.mark_trap(pc, true));
         Ok(())
@@ -58,7 +58,7 @@ impl Control for Machine {
 
     fn write_memory(&mut self, wave: WaveId, lane: Lane, address: Address, bytes: &[u8]) -> Result<()> {
         self.check_halted()?;
-        let (address, size) = (address.offset, bytes.len() as u64);
+        let (address, size) = (self.flatten(Some(wave), address), bytes.len() as u64);
         match Pointee::of(address) {
             Pointee::Code => return Err(Error::Unsupported("a kernel's code cannot be changed".into())),
             Pointee::Global => {
@@ -96,14 +96,7 @@ impl Control for Machine {
         let (run, seat) = self.seat(wave)?;
         let schedule = &mut self.runs[run].schedule;
         let plan = schedule.plan.clone();
-        Ok(plan.code.write_register(
-            &plan.program,
-            &mut schedule.wave_mut(seat).state,
-            lane,
-            register,
-            offset,
-            bytes,
-        )?)
+        Ok(plan.code.write_register(&mut schedule.wave_mut(seat).state, lane, register, offset, bytes)?)
     }
 }
 

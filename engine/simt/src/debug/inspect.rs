@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use lanescope_target::{
-    Address, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId,
+    Address, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Pc, Register, Space, Unavailable, WaveId,
 };
 
 use super::Machine;
@@ -19,17 +19,18 @@ impl Inspect for Machine {
     fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
         let Some((run, seat)) = self.resident(wave) else { return Column::unavailable(lanes, Unavailable::Exited) };
         let plan = &run.schedule.plan;
-        plan.code.read_register(&plan.program, &run.schedule.wave(seat).state, lanes, register)
+        plan.code.read_register(&run.schedule.wave(seat).state, lanes, register)
     }
 
-    /// An address tells its own space, and global memory can be read with no wave.
-    fn read_memory(&self, wave: WaveId, lanes: LaneMask, _: Space, offsets: &[u64], size: usize) -> Column {
+    /// Global memory can be read with no wave.
+    fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
         if size.saturating_mul(lanes.count()) > MAX_READ {
             return Column::unavailable(lanes, Unavailable::other("too large to read at once"));
         }
         let (resident, mut column) = (self.resident(wave), Column::new(size, lanes));
         for lane in lanes.iter() {
-            let address = offsets.get(lane.index()).copied().unwrap_or(0);
+            let address = Address { space, offset: offsets.get(lane.index()).copied().unwrap_or(0) };
+            let address = resident.map_or(address.offset, |(run, _)| run.schedule.plan.code.flatten(address));
             if let Err(why) = self.read(resident, lane, address, column.slot(lane)) {
                 column.fail(LaneMask::only(lane), why);
             }
@@ -46,25 +47,31 @@ impl Inspect for Machine {
     }
 
     fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
+        let flat = self.flatten(wave, address);
         let plan = || Some(&self.resident(wave?)?.0.schedule.plan);
         let variable = |variables: &Variables, number: usize, space| {
-            let (start, size) = (variable_start(address.offset), variables.get(number)?.as_ref()?.size);
-            offset_within(start, size, address.offset, 1).map(|_| (start, size, space))
+            let (start, size) = (variable_start(flat), variables.get(number)?.as_ref()?.size);
+            offset_within(start, size, flat, 1).map(|_| (start, size, space))
         };
-        let (offset, size, space) = match Pointee::of(address.offset) {
+        let (start, size, space) = match Pointee::of(flat) {
             Pointee::Code => return None,
             Pointee::Local(number) => variable(&plan()?.locals, number, Space::Shared)?,
-            Pointee::Private(number) => variable(&plan()?.code.privates, number, Space::Private)?,
+            Pointee::Private(number) => variable(&plan()?.code.layout().privates, number, Space::Private)?,
             Pointee::Global => {
-                let buffer = self.memory.find(address.offset)?;
+                let buffer = self.memory.find(flat)?;
                 (buffer.bytes.address(), buffer.bytes.size(), Space::Global)
             }
         };
-        Some(Allocation { start: Address { offset, ..address }, size, space })
+        Some(Allocation { start: address.plus(start.wrapping_sub(flat)), size, space })
     }
 }
 
 impl Machine {
+    pub(super) fn flatten(&self, wave: Option<WaveId>, address: Address) -> u64 {
+        wave.and_then(|wave| self.resident(wave))
+            .map_or(address.offset, |(run, _)| run.schedule.plan.code.flatten(address))
+    }
+
     pub(super) fn resident(&self, wave: WaveId) -> Option<(&Run, Seat)> {
         self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
     }
@@ -85,10 +92,9 @@ impl Machine {
                 buffer.bytes.read(offset, bytes);
             }
             Pointee::Code => {
-                let module = self.module_at(address).ok_or_else(outside)?;
-                let offset =
-                    offset_within(module.base, module.bytes.len() as u64, address, size).ok_or_else(outside)?;
-                bytes.copy_from_slice(&module.bytes[offset as usize..][..bytes.len()]);
+                let code =
+                    self.modules_at(Pc(address)).and_then(|modules| modules.code_at(Pc(address))?.get(..bytes.len()));
+                bytes.copy_from_slice(code.ok_or_else(outside)?);
             }
             Pointee::Local(number) => {
                 let (run, seat) = resident.ok_or_else(outside)?;
@@ -137,7 +143,7 @@ impl Run {
     ) -> Result<(u32, u64), Unavailable> {
         let code = &self.schedule.plan.code;
         let position = self.schedule.wave(seat).state.paths.position_of(lane).ok_or(Unavailable::Exited)?;
-        let place = locate(&code.privates, number, address, size)?;
+        let place = locate(&code.layout().privates, number, address, size)?;
         if code.holds_variable(number, position) {
             Ok(place)
         } else {

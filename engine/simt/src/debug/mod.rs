@@ -21,8 +21,9 @@ use self::turns::Gathering;
 use crate::launch::{LaunchError, Outcome, Plan};
 use crate::memory::GlobalMemory;
 use crate::output::Output;
+use crate::program::Program;
 use crate::schedule::Seat;
-use crate::spirv::{LoadError, Program};
+use crate::spirv::LoadError;
 
 /// How many finished dispatches are remembered.
 const HISTORY: usize = 64;
@@ -115,7 +116,7 @@ impl Machine {
     }
 
     pub(crate) fn load(mut this: MutexGuard<'_, Self>, program: Arc<Program>) -> Result<(), LoadError> {
-        this.report(Event::ModulesLoaded(program.images()));
+        this.report(Event::ModulesLoaded(program.modules.images()));
         this.programs.push(program);
         this.loads.announced += 1;
         let (ticket, changed) = (this.loads.announced, this.changed.clone());
@@ -126,9 +127,9 @@ impl Machine {
     pub(crate) fn unload(&mut self, program: &Arc<Program>) {
         let Some(index) = self.programs.iter().position(|other| Arc::ptr_eq(other, program)) else { return };
         self.programs.remove(index);
-        self.traps.retain(|pc, _| program.module_at(pc.0).is_none());
+        self.traps.retain(|&pc, _| !program.modules.holds(pc));
         self.cancel(|run| Arc::ptr_eq(&run.schedule.plan.program, program));
-        program.images().iter().for_each(|image| self.report(Event::ModuleUnloaded(image.id)));
+        program.modules.images().iter().for_each(|image| self.report(Event::ModuleUnloaded(image.id)));
     }
 
     /// Queues the dispatch, and lends this thread to the GPU until it has ended.

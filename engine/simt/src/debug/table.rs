@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use lanescope_target::{
-    Address, Allocation, Dim3, DispatchId, Error, GroupPhase, Instruction, Pc, Progress, RegisterGroup, Result, Space,
+    Allocation, CallSite, Dim3, DispatchId, Error, GroupPhase, Instruction, Pc, Progress, RegisterGroup, Result, Space,
     Wave, WaveId,
 };
 
 use super::Machine;
 use super::run::Run;
-use crate::memory::{LOCAL_SEGMENT, local_address};
-use crate::spirv::Module;
+use crate::isa::Modules;
 
 impl Machine {
     pub fn waves(&self) -> Result<Vec<Wave>> {
@@ -42,8 +41,8 @@ impl Machine {
     }
 
     pub fn shared_segment(&self, wave: WaveId) -> Option<Allocation> {
-        let size = self.resident(wave)?.0.schedule.plan.local_size;
-        let start = Address { space: Space::Shared, offset: local_address(LOCAL_SEGMENT) };
+        let plan = &self.resident(wave)?.0.schedule.plan;
+        let (start, size) = (plan.code.shared_start(), plan.local_size);
         (size > 0).then_some(Allocation { start, size, space: Space::Shared })
     }
 
@@ -52,11 +51,15 @@ impl Machine {
     }
 
     pub fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
-        let module = self.module_at(range.start.0).ok_or(Error::NoInstruction(range.start))?;
+        let module = self.modules_at(range.start).ok_or(Error::NoInstruction(range.start))?;
         Ok(module.disassemble(range))
     }
 
-    pub(super) fn module_at(&self, address: u64) -> Option<&Module> {
-        self.programs.iter().find_map(|program| program.module_at(address))
+    pub fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
+        self.modules_at(range.start).map(|modules| modules.calls(range)).unwrap_or_default()
+    }
+
+    pub(super) fn modules_at(&self, pc: Pc) -> Option<&dyn Modules> {
+        self.programs.iter().map(|program| &*program.modules).find(|modules| modules.holds(pc))
     }
 }

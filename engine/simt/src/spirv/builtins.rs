@@ -1,9 +1,10 @@
 //! The values that tell a work-item where it is. Each is a private variable that is filled when its wave starts.
 
-use lanescope_target::{Dim3, Dispatch, LaneMask};
+use lanescope_target::{Dim3, LaneMask};
 use spirv::BuiltIn::{self, *};
 
 use crate::columns::Col;
+use crate::isa::Whereabouts;
 use crate::wave::WaveState;
 
 /// Each with the OpenCL C function that reads it. Its place here is its number as a private variable.
@@ -54,13 +55,6 @@ pub fn by_name(name: &str) -> Option<usize> {
 /// What a dimension past the third reads as.
 pub fn beyond(number: usize) -> u64 {
     matches!(ALL[number].0, GlobalSize | WorkgroupSize | EnqueuedWorkgroupSize | NumWorkgroups).into()
-}
-
-/// The group that a wave is in.
-pub struct Whereabouts<'a> {
-    pub dispatch: &'a Dispatch,
-    pub group: Dim3,
-    pub size: Dim3,
 }
 
 pub fn fill(number: usize, wave: &mut WaveState, &Whereabouts { dispatch, group, size }: &Whereabouts<'_>) {

@@ -4,20 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Dim3, LaneMask, Pc, Register};
+use lanescope_target::{Column, Dim3, Lane, LaneMask, Pc, Register, RegisterGroup, Unavailable};
 use spirv::{ExecutionMode, StorageClass};
 
-use super::builtins::{self, Whereabouts};
+use super::builtins;
 use super::decode::Collective;
 use super::flow::Flow;
 use super::module::{Entry, Module};
-use super::program::LoadError;
+use super::program::{Linked, LoadError};
 use super::types::{Kind, Type};
 use crate::WIDTHS;
 use crate::action::Action;
 use crate::columns::{Col, Columns, Slot};
-use crate::memory::{Variables, word_from};
+use crate::group::Resident;
+use crate::isa::{Kernel, Layout, Whereabouts};
+use crate::memory::word_from;
 use crate::paths::{Paths, Position};
+use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
 
 /// Instructions are numbered through all the functions that the kernel can reach, its own first. A function's columns
@@ -36,10 +39,8 @@ pub struct Code {
     /// The numbers of those that it reads.
     pub(super) builtins: Vec<usize>,
     pub(super) private_size: u64,
-    pub columns: u32,
-    pub privates: Variables,
-    pub locals: Variables,
-    pub local_size: u64,
+    pub(super) layout: Layout,
+    pub(super) linked: Arc<Linked>,
 }
 
 #[derive(Default)]
@@ -99,28 +100,29 @@ pub enum Home {
     Address(u64),
 }
 
-impl Code {
-    pub fn len(&self) -> usize {
+impl Kernel for Code {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn entry(&self) -> Pc {
+        self.pc(0)
+    }
+
+    fn len(&self) -> usize {
         self.actions.len()
     }
 
-    pub fn pc(&self, op: u32) -> Pc {
+    fn pc(&self, op: u32) -> Pc {
         self.pcs[op as usize]
     }
 
-    pub fn op_at(&self, pc: Pc) -> Option<usize> {
+    fn op_at(&self, pc: Pc) -> Option<usize> {
         let index = self.by_pc.binary_search_by_key(&pc, |&op| self.pc(op)).ok()?;
         Some(self.by_pc[index] as usize)
     }
 
-    /// The next instruction of some lanes, then their return addresses.
-    pub fn stack(&self, position: Position<'_>) -> Vec<Pc> {
-        let returns = position.calls.iter().rev().map(|call| call.at.op + 1);
-        std::iter::once(position.op).chain(returns).map(|op| self.pc(op)).collect()
-    }
-
-    /// What a kernel's arguments, each as long as its parameter, put in the columns of every wave.
-    pub fn bind(&self, arguments: &[Vec<u8>]) -> Vec<(Col, u64)> {
+    fn bind(&self, arguments: &[Vec<u8>]) -> Vec<(Col, u64)> {
         let mut words = Vec::new();
         for (formal, bytes) in self.functions[0].parameters.iter().zip(arguments) {
             if formal.copy.is_some() {
@@ -132,15 +134,14 @@ impl Code {
         words
     }
 
-    pub fn new_wave(&self, width: u8) -> WaveState {
-        let mut columns = Columns::new(self.columns, width);
+    fn new_wave(&self, width: u8) -> WaveState {
+        let mut columns = Columns::new(self.layout.columns, width);
         self.constants.iter().for_each(|&(column, value)| columns.column_mut(column).fill(value));
-        let written = vec![LaneMask::below(width.into()); self.privates.len()];
-        WaveState { paths: Paths::default(), columns, written, first_item: 0, judged: false }
+        let written = vec![LaneMask::below(width.into()); self.layout.privates.len()];
+        WaveState { paths: Paths::default(), columns, written, first_item: 0, judged: false, native: None }
     }
 
-    /// Puts a new or used wave at the kernel's entry.
-    pub fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {
+    fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {
         let items = (place.size.volume() - first_item).min(wave.columns.width() as u64);
         wave.paths.start(LaneMask::below(items as usize), 0);
         (wave.first_item, wave.judged) = (first_item, false);
@@ -151,8 +152,7 @@ impl Code {
         self.functions[0].enter(wave, wave.paths.active);
     }
 
-    /// Runs a wave that has active lanes. `traps` has an entry for each instruction.
-    pub fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
+    fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
         let (actions, traps) = (self.actions.as_slice(), &traps[..self.actions.len()]);
         let (mut op, mut fuel, mut judged) = (wave.paths.op, context.fuel, wave.judged);
         let pause = loop {
@@ -190,16 +190,40 @@ impl Code {
         pause
     }
 
-    /// Lets a group pass the barrier at `op`, where all its work-items wait.
-    pub fn open_barrier<'a>(&self, op: u32, waves: impl Iterator<Item = &'a mut WaveState>, size: Dim3) {
-        let pass = |wave: &mut WaveState| {
-            wave.paths.unpark();
-            wave.judged = false;
-        };
-        let Some(collective) = self.collectives.get(&op) else { return waves.for_each(pass) };
-        let mut waves: Vec<_> = waves.collect();
-        collective.apply(&mut waves, |wave| wave.paths.live, size);
-        waves.into_iter().for_each(pass);
+    fn open_barrier(&self, op: u32, waves: &mut [Resident], size: Dim3) {
+        if let Some(collective) = self.collectives.get(&op) {
+            let mut states: Vec<_> = waves.iter_mut().map(|wave| &mut wave.state).collect();
+            collective.apply(&mut states, |wave| wave.paths.live, size);
+        }
+        for Resident { state, .. } in waves {
+            state.paths.unpark();
+            state.judged = false;
+        }
+    }
+
+    fn read_register(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column {
+        self.read_value(wave, lanes, register)
+    }
+
+    fn write_register(
+        &self,
+        wave: &mut WaveState,
+        lane: Lane,
+        register: Register,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Unavailable> {
+        self.write_value(wave, lane, register, offset, bytes)
+    }
+
+    fn registers(&self, pc: Pc) -> Vec<RegisterGroup> {
+        self.list_values(pc)
+    }
+
+    fn holds_variable(&self, number: usize, position: Position<'_>) -> bool {
+        let owner = self.functions.partition_point(|function| function.variables.end <= number);
+        let owner = self.functions.get(owner).filter(|function| function.variables.contains(&number));
+        owner.is_none_or(|function| function.place_of(position).is_some())
     }
 }
 
@@ -208,42 +232,8 @@ pub fn scalars<'a>(ty: &'a Type, bytes: &'a [u8]) -> impl Iterator<Item = u64> +
     ty.fields().iter().map(|field| word_from(&bytes[field.offset as usize..][..field.size.into()]))
 }
 
-#[derive(Clone, Debug)]
-pub struct KernelInfo {
-    pub name: String,
-    pub parameters: Vec<Parameter>,
-    pub required_group_size: Option<[u64; 3]>,
-    pub required_width: Option<u8>,
-    /// The width that it runs at.
-    pub width: u8,
-    /// In bytes for each group, without what its arguments add.
-    pub local_memory: u64,
-    /// In bytes for each work-item.
-    pub private_memory: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct Parameter {
-    /// May be empty.
-    pub name: String,
-    pub kind: ParameterKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ParameterKind {
-    /// A scalar, a vector or a structure.
-    Value {
-        size: u64,
-    },
-    Global,
-    Constant,
-    Local,
-    /// An image, sampler, pipe or queue, which the built-in GPU does not have.
-    Opaque,
-}
-
 impl KernelInfo {
-    pub(super) fn new(module: &Module, entry: &Entry, code: &Code, default_width: u8) -> Result<Self, LoadError> {
+    pub(super) fn of_spirv(module: &Module, entry: &Entry, code: &Code, default_width: u8) -> Result<Self, LoadError> {
         let required_width = match module.mode(entry.function, ExecutionMode::SubgroupSize) {
             Some(&[size]) => {
                 let width = WIDTHS.into_iter().find(|&width| u32::from(width) == size);
@@ -259,7 +249,7 @@ impl KernelInfo {
             required_group_size: group_size.and_then(<[u32]>::first_chunk).map(|size| size.map(u64::from)),
             required_width,
             width: required_width.unwrap_or(default_width),
-            local_memory: code.local_size,
+            local_memory: code.layout.local_size,
             private_memory: code.private_size,
         })
     }

@@ -13,7 +13,5 @@ mod program;
 mod registers;
 mod types;
 
-pub use builtins::Whereabouts;
-pub use code::{Code, KernelInfo, Parameter, ParameterKind};
-pub use module::Module;
-pub use program::{Linked, LoadError, Program, ProgramSource};
+pub use library::{PrintArgument, Scalar, printf};
+pub use program::{Linked, LoadError, ProgramSource};

@@ -242,11 +242,19 @@ impl Module {
         self.relative(pc.0).is_some_and(|offset| self.stops.binary_search(&offset).is_ok())
     }
 
-    /// Only the instructions at which a wave can stop are listed.
-    pub fn disassemble(&self, range: Range<Pc>) -> Vec<lanescope_target::Instruction> {
+    /// The instructions at which a wave can stop.
+    pub fn stops_in(&self, range: Range<Pc>) -> impl Iterator<Item = Instruction<'_>> {
         let first = self.stops.partition_point(|&offset| self.base + u64::from(offset) < range.start.0);
         let instructions = self.stops[first..].iter().filter_map(|&offset| self.binary.instruction_at(offset as usize));
-        let listed = instructions.take_while(|instruction| self.pc(instruction) < range.end).map(|instruction| {
+        instructions.take_while(move |instruction| self.pc(instruction) < range.end)
+    }
+
+    pub fn next_stop(&self, from: Pc) -> Option<Pc> {
+        self.stops_in(from..Pc(u64::MAX)).next().map(|instruction| self.pc(&instruction))
+    }
+
+    pub fn disassemble(&self, range: Range<Pc>) -> Vec<lanescope_target::Instruction> {
+        let listed = self.stops_in(range).map(|instruction| {
             let bytes = self.bytes[instruction.offset..instruction.end()].to_vec();
             lanescope_target::Instruction { pc: self.pc(&instruction), bytes, text: self.text(&instruction) }
         });

@@ -1,18 +1,19 @@
 //! Linking modules, placing their variables, and the program that results.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use lanescope_spirv::Op;
-use lanescope_target::{Image, ImageData, ModuleId, SourceText};
+use lanescope_target::{CallSite, Image, ImageData, Instruction, ModuleId, Pc, SourceText};
 use spirv::{Decoration, StorageClass};
 
-use super::code::{Code, KernelInfo};
 use super::constants::Evaluator;
 use super::module::Module;
 use super::{builtins, decode};
+use crate::isa::{Kernel, Modules};
 use crate::memory::{self, Buffer, MemoryError, SharedBytes, Variable};
+use crate::program::{KernelInfo, Program, next_module_id};
 
 const MAX_VARIABLES_SIZE: u64 = 1 << 32;
 
@@ -21,8 +22,6 @@ const GAP: u64 = 128;
 
 /// The most instructions that a program's kernels can reach, counted once for each kernel.
 const MAX_INSTRUCTIONS: usize = 1 << 24;
-
-static MODULES_PARSED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Debug, Default)]
 pub struct ProgramSource {
@@ -75,6 +74,7 @@ struct Global {
 }
 
 /// Modules that are parsed and linked, and wait for memory for their variables.
+#[derive(Default)]
 pub struct Linked {
     pub(super) modules: Vec<Module>,
     /// The variables in local memory by their numbers, not yet given offsets.
@@ -90,7 +90,7 @@ impl Linked {
     pub fn new(source: ProgramSource) -> Result<Self, LoadError> {
         let specializations = Arc::new(source.specializations.into_iter().collect::<HashMap<_, _>>());
         let parse = |bytes: Vec<u8>| {
-            let number = MODULES_PARSED.fetch_add(1, Ordering::Relaxed) + 1;
+            let ModuleId(number) = next_module_id();
             if number >= memory::MAX_NUMBERS as u64 || u32::try_from(bytes.len()).is_err() {
                 return Err(LoadError::TooLarge("it has no code addresses left".into()));
             }
@@ -209,66 +209,88 @@ impl Linked {
     }
 }
 
-/// Loaded code, with its variables in place.
-pub struct Program {
-    linked: Linked,
-    kernels: Vec<KernelInfo>,
-    code: Vec<Arc<Code>>,
-    pub(crate) buffers: Vec<Buffer>,
-    pub(crate) unloaded: AtomicBool,
-}
-
-impl Program {
-    pub(crate) fn new(mut linked: Linked, memory: Option<&SharedBytes>, width: u8) -> Result<Self, LoadError> {
-        let buffers = linked.place(memory)?;
-        let (mut kernels, mut code, mut instructions) = (Vec::new(), Vec::new(), 0);
+impl Linked {
+    /// `width` is for the kernels that require none.
+    pub(crate) fn load(mut self, memory: Option<&SharedBytes>, width: u8) -> Result<Program, LoadError> {
+        let buffers = self.place(memory)?;
+        let (linked, mut kernels, mut instructions) = (Arc::new(self), Vec::new(), 0);
         for (index, module) in linked.modules.iter().enumerate() {
             for entry in &module.entries {
-                let decoded = decode::kernel(&linked, Symbol { module: index, id: entry.function })?;
-                instructions += decoded.len();
+                let code = decode::kernel(&linked, Symbol { module: index, id: entry.function })?;
+                instructions += code.len();
                 if instructions > MAX_INSTRUCTIONS {
                     return Err(LoadError::TooLarge(format!("its kernels reach over {MAX_INSTRUCTIONS} instructions")));
                 }
-                kernels.push(KernelInfo::new(module, entry, &decoded, width)?);
-                code.push(Arc::new(decoded));
+                kernels.push((KernelInfo::of_spirv(module, entry, &code, width)?, Arc::new(code) as Arc<dyn Kernel>));
             }
         }
-        Ok(Self { linked, kernels, code, buffers, unloaded: AtomicBool::new(false) })
-    }
-
-    pub fn kernels(&self) -> &[KernelInfo] {
-        &self.kernels
-    }
-
-    /// The address and size of a variable in global memory, by its host name or its linkage name.
-    pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
-        let Linked { globals, modules, exports, .. } = &self.linked;
-        let find = |test: &dyn Fn(&Module, Symbol) -> bool| {
-            globals.iter().position(|global| test(&modules[global.symbol.module], global.symbol))
-        };
-        let index = find(&|module, symbol| module.host_name(symbol.id).is_some_and(|own| own == name))
-            .or_else(|| find(&|_, symbol| exports.get(name) == Some(&symbol)))
-            .or_else(|| find(&|module, symbol| module.name(symbol.id) == name))?;
-        Some((self.buffers[index].bytes.address(), globals[index].size))
-    }
-
-    pub(crate) fn kernel(&self, index: usize) -> Option<(&KernelInfo, &Arc<Code>)> {
-        self.kernels.get(index).zip(self.code.get(index))
+        Ok(Program::new(linked, kernels, buffers))
     }
 
     /// The module that a code address or register belongs to.
-    pub(crate) fn module_at(&self, address: u64) -> Option<&Module> {
-        self.linked.modules.iter().find(|module| module.relative(address).is_some())
+    pub(super) fn module_at(&self, address: u64) -> Option<&Module> {
+        self.modules.iter().find(|module| module.relative(address).is_some())
     }
+}
 
-    pub(crate) fn images(&self) -> Vec<Image> {
+impl Modules for Linked {
+    fn images(&self) -> Vec<Image> {
         let image = |module: &Module| Image {
             id: ModuleId(module.base >> 32 & (memory::MAX_NUMBERS as u64 - 1)),
-            name: self.linked.name.clone(),
+            name: self.name.clone(),
             base: module.base,
             data: ImageData::Spirv(module.bytes.clone()),
-            sources: self.linked.sources.clone(),
+            sources: self.sources.clone(),
         };
-        self.linked.modules.iter().map(image).collect()
+        self.modules.iter().map(image).collect()
+    }
+
+    fn holds(&self, pc: Pc) -> bool {
+        self.module_at(pc.0).is_some()
+    }
+
+    fn can_stop_at(&self, pc: Pc) -> bool {
+        self.module_at(pc.0).is_some_and(|module| module.can_stop_at(pc))
+    }
+
+    fn disassemble(&self, range: Range<Pc>) -> Vec<Instruction> {
+        self.module_at(range.start.0).map(|module| module.disassemble(range)).unwrap_or_default()
+    }
+
+    /// By its host name or its linkage name.
+    fn variable(&self, name: &str) -> Option<(u64, u64)> {
+        let find = |test: &dyn Fn(&Module, Symbol) -> bool| {
+            self.globals.iter().find(|global| test(&self.modules[global.symbol.module], global.symbol))
+        };
+        let Global { symbol, size, .. } =
+            find(&|module, symbol| module.host_name(symbol.id).is_some_and(|own| own == name))
+                .or_else(|| find(&|_, symbol| self.exports.get(name) == Some(&symbol)))
+                .or_else(|| find(&|module, symbol| module.name(symbol.id) == name))?;
+        Some((*self.modules[symbol.module].addresses.get(&symbol.id)?, *size))
+    }
+
+    fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
+        let Some(index) = self.modules.iter().position(|module| module.relative(range.start.0).is_some()) else {
+            return Vec::new();
+        };
+        let module = &self.modules[index];
+        let calls = module.stops_in(range).filter_map(|call| {
+            let target = match (call.op()?, call.operands) {
+                (Op::FunctionPointerCallINTEL, _) => None,
+                (Op::FunctionCall, &[_, _, id, ..]) => {
+                    let Symbol { module, id } = self.resolve(Symbol { module: index, id })?;
+                    let owner = &self.modules[module];
+                    Some(owner.next_stop(Pc(owner.function_address(id)?))?)
+                }
+                _ => return None,
+            };
+            Some(CallSite { return_to: module.next_stop(Pc(module.base + call.end() as u64))?, target })
+        });
+        calls.collect()
+    }
+
+    fn code_at(&self, pc: Pc) -> Option<&[u8]> {
+        let module = self.module_at(pc.0)?;
+        module.bytes.get(module.relative(pc.0)? as usize..)
     }
 }

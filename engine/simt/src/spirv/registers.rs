@@ -4,21 +4,21 @@ use lanescope_target::{Column, Lane, LaneMask, Pc, Register, RegisterGroup, Regi
 
 use super::code::{Code, Home, Value, scalars};
 use super::constants::Evaluator;
-use super::program::Program;
 use super::types::Kind;
+use crate::isa::Kernel;
 use crate::memory::word_into;
 use crate::paths::Position;
 use crate::wave::WaveState;
 
 impl Code {
-    pub fn read_register(&self, program: &Program, wave: &WaveState, lanes: LaneMask, register: Register) -> Column {
+    pub fn read_value(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column {
         let uniform = |bytes: &[u8]| {
             let mut column = Column::new(bytes.len(), lanes);
             lanes.iter().for_each(|lane| column.slot(lane).copy_from_slice(bytes));
             column
         };
         let Some(value) = self.values.get(&register) else {
-            let module = program.module_at(register.0);
+            let module = self.linked.module_at(register.0);
             let constant = module.and_then(|module| Evaluator::new(module).bytes(module.relative(register.0)?));
             return constant
                 .map_or_else(|| Column::unavailable(lanes, Unavailable::OptimizedOut), |bytes| uniform(&bytes));
@@ -57,16 +57,15 @@ impl Code {
         if computed { Ok(()) } else { Err(Unavailable::Unwritten) }
     }
 
-    pub fn write_register(
+    pub fn write_value(
         &self,
-        program: &Program,
         wave: &mut WaveState,
         lane: Lane,
         register: Register,
         offset: usize,
         bytes: &[u8],
     ) -> Result<(), Unavailable> {
-        let mut whole = self.read_register(program, wave, LaneMask::only(lane), register).get(lane)?.to_vec();
+        let mut whole = self.read_value(wave, LaneMask::only(lane), register).get(lane)?.to_vec();
         let Some(Value { ty, home: Home::Columns { slot, .. } }) = self.values.get(&register) else {
             return Err(Unavailable::other("the compiler made this value a constant"));
         };
@@ -76,15 +75,8 @@ impl Code {
         Ok(())
     }
 
-    /// Whether some lanes are in the function that owns a private variable. If not, its columns hold something else.
-    pub fn holds_variable(&self, number: usize, position: Position<'_>) -> bool {
-        let owner = self.functions.partition_point(|function| function.variables.end <= number);
-        let owner = self.functions.get(owner).filter(|function| function.variables.contains(&number));
-        owner.is_none_or(|function| function.place_of(position).is_some())
-    }
-
     /// The parameters, variables and results of the function that holds `pc`.
-    pub fn registers(&self, pc: Pc) -> Vec<RegisterGroup> {
+    pub fn list_values(&self, pc: Pc) -> Vec<RegisterGroup> {
         let before = self.by_pc.partition_point(|&op| self.pc(op) <= pc).checked_sub(1).map(|index| self.by_pc[index]);
         let function = before.and_then(|op| self.functions.iter().find(|function| function.ops.contains(&op)));
         let describe = |register: &Register| {

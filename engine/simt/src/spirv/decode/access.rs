@@ -130,7 +130,7 @@ impl Decoder<'_> {
         let address = self.fixed_address(pointer).or_else(|| self.module.addresses.get(&pointer).copied())?;
         let Pointee::Private(number) = Pointee::of(address) else { return None };
         self.mention(address);
-        let (variable, fields) = (self.code.privates.get(number)?.as_ref()?, value.ty.fields());
+        let (variable, fields) = (self.code.layout.privates.get(number)?.as_ref()?, value.ty.fields());
         let offset = offset_within(variable_start(address), variable.size, address, extent(fields))?;
         let pieces = fields.iter().map(|field| Piece::new(variable.at, offset + field.offset, field.size));
         address.is_multiple_of(alignment).then(|| (number, pieces.zip(value.slot.iter()).collect()))
@@ -156,7 +156,7 @@ impl Decoder<'_> {
             return action(move |wave, context| transfer.store(wave, context));
         };
         if let [(piece, input)] = pieces[..]
-            && let Some(movement) = piece.storing(input, number, self.code.privates[number].as_ref()?)
+            && let Some(movement) = piece.storing(input, number, self.code.layout.privates[number].as_ref()?)
         {
             return Some(Action::Move(movement));
         }

@@ -46,7 +46,7 @@ pub fn place<'a>(linked: &'a Linked, entry: Symbol, code: &mut Code) -> Result<V
         let (symbol, (column, private_size)) = (symbols[node], floors[node]);
         let mut placer = Placer {
             module: &linked.modules[symbol.module],
-            function: Function { ops: op..op, variables: code.privates.len()..0, ..Function::default() },
+            function: Function { ops: op..op, variables: code.layout.privates.len()..0, ..Function::default() },
             body: Body {
                 symbol,
                 instructions: Vec::new(),
@@ -63,7 +63,8 @@ pub fn place<'a>(linked: &'a Linked, entry: Symbol, code: &mut Code) -> Result<V
         for &callee in &callees[node] {
             floors[callee] = (floors[callee].0.max(column), floors[callee].1.max(private_size));
         }
-        (code.columns, code.private_size) = (code.columns.max(column), code.private_size.max(private_size));
+        (code.layout.columns, code.private_size) =
+            (code.layout.columns.max(column), code.private_size.max(private_size));
         op = function.ops.end;
         code.functions.push(Arc::new(function));
         bodies.push(body);
@@ -111,7 +112,7 @@ impl<'a> Placer<'a, '_> {
         for instruction in self.module.body(self.body.symbol.id) {
             self.add(instruction)?;
         }
-        self.function.variables.end = self.code.privates.len();
+        self.function.variables.end = self.code.layout.privates.len();
         let ends = self.function.blocks.iter().skip(1).chain([&self.function.ops.end]);
         let successors = self.function.blocks.iter().zip(ends).map(|(&start, &end)| {
             self.successors(&self.body.instructions[(start < end).then(|| end - 1 - self.function.ops.start)? as usize])
@@ -207,12 +208,12 @@ impl<'a> Placer<'a, '_> {
             .pointee(pointer)
             .ok_or_else(|| self.damaged(&format!("has a variable %{id} of no known type")))?;
         let (slot, _) = self.columns(ty.size.div_ceil(8))?;
-        let number = self.code.privates.len();
+        let number = self.code.layout.privates.len();
         if number >= memory::MAX_NUMBERS {
             return Err(LoadError::TooLarge(format!("a kernel has over {number} private variables")));
         }
         self.private_size += ty.size;
-        self.code.privates.push(Some(Variable { name: self.module.name(id), size: ty.size, at: slot.first.0 }));
+        self.code.layout.privates.push(Some(Variable { name: self.module.name(id), size: ty.size, at: slot.first.0 }));
         Ok((number, ty.clone(), slot))
     }
 

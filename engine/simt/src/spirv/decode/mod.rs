@@ -30,6 +30,7 @@ use super::program::{Linked, LoadError, Symbol};
 use super::types::Type;
 use crate::action::{Action, Move};
 use crate::columns::{Col, Slot};
+use crate::isa::Layout;
 use crate::memory::{Pointee, Variable};
 use crate::paths::Target;
 use crate::wave::{Context, Fault, WaveState};
@@ -40,9 +41,10 @@ const MAX_COLUMNS: u32 = 1 << 18;
 /// The most scalars that all the operands of a kernel's instructions can have.
 const MAX_SCALARS: u64 = 1 << 26;
 
-pub fn kernel(linked: &Linked, entry: Symbol) -> Result<Code, LoadError> {
-    let mut code =
-        Code { privates: vec![None; builtins::COUNT], locals: vec![None; linked.locals.len()], ..Code::default() };
+pub fn kernel(linked: &Arc<Linked>, entry: Symbol) -> Result<Code, LoadError> {
+    let layout =
+        Layout { privates: vec![None; builtins::COUNT], locals: vec![None; linked.locals.len()], ..Layout::default() };
+    let mut code = Code { layout, linked: linked.clone(), ..Code::default() };
     let bodies = layout::place(linked, entry, &mut code)?;
     let callees = bodies.iter().enumerate().map(|(index, body)| (body.symbol, index)).collect();
     let (mut constants, mut scalars) = (HashMap::new(), 0);
@@ -58,14 +60,14 @@ pub fn kernel(linked: &Linked, entry: Symbol) -> Result<Code, LoadError> {
             });
             decoder.code.actions.push(action);
             decoder.code.pcs.push(module.pc(instruction));
-            layout::check_room(decoder.code.columns.into())?;
+            layout::check_room(decoder.code.layout.columns.into())?;
             if decoder.scalars > MAX_SCALARS {
                 return Err(LoadError::TooLarge(format!("a kernel's instructions have over {MAX_SCALARS} operands")));
             }
         }
         scalars = decoder.scalars;
     }
-    code.builtins = (0..builtins::COUNT).filter(|&number| code.privates[number].is_some()).collect();
+    code.builtins = (0..builtins::COUNT).filter(|&number| code.layout.privates[number].is_some()).collect();
     code.by_pc = (0..code.pcs.len() as u32).collect();
     code.by_pc.sort_by_key(|&op| code.pcs[op as usize]);
     Ok(code)
@@ -174,8 +176,8 @@ impl Decoder<'_> {
 
     /// Columns that belong to no function.
     fn fresh(&mut self, len: u32) -> Slot {
-        let first = Col(self.code.columns);
-        self.code.columns = self.code.columns.saturating_add(len).min(MAX_COLUMNS + 1);
+        let first = Col(self.code.layout.columns);
+        self.code.layout.columns = self.code.layout.columns.saturating_add(len).min(MAX_COLUMNS + 1);
         if len == 0 { Slot::EMPTY } else { Slot { first, len } }
     }
 
@@ -192,14 +194,15 @@ impl Decoder<'_> {
         match Pointee::of(address) {
             Pointee::Private(number) if number < builtins::COUNT => {
                 let variable = Variable { name: String::new(), size: builtins::SIZE, at: builtins::column(number).0 };
-                self.code.privates[number] = Some(variable);
+                self.code.layout.privates[number] = Some(variable);
             }
             Pointee::Local(number) => {
                 if let (Some(room @ None), Some(Some(variable))) =
-                    (self.code.locals.get_mut(number), self.linked.locals.get(number))
+                    (self.code.layout.locals.get_mut(number), self.linked.locals.get(number))
                 {
-                    *room = Some(Variable { at: self.code.local_size as u32, ..variable.clone() });
-                    self.code.local_size = self.code.local_size.saturating_add(variable.size.next_multiple_of(8));
+                    *room = Some(Variable { at: self.code.layout.local_size as u32, ..variable.clone() });
+                    self.code.layout.local_size =
+                        self.code.layout.local_size.saturating_add(variable.size.next_multiple_of(8));
                 }
             }
             _ => {}

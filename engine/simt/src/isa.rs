@@ -1,0 +1,126 @@
+//! What the GPU asks of an instruction set.
+
+use std::ops::Range;
+
+use lanescope_target::{
+    Address, CallSite, Column, Dim3, Dispatch, Image, Instruction, Lane, LaneMask, Pc, Register, RegisterGroup, Space,
+    Unavailable,
+};
+
+use crate::columns::Col;
+use crate::group::Resident;
+use crate::memory::{LOCAL_SEGMENT, Variables, local_address};
+use crate::paths::Position;
+use crate::wave::{Context, Pause, WaveState};
+
+/// The room that a kernel needs.
+#[derive(Default)]
+pub struct Layout {
+    pub columns: u32,
+    pub privates: Variables,
+    pub locals: Variables,
+    pub local_size: u64,
+}
+
+/// The group that a wave is in.
+pub struct Whereabouts<'a> {
+    pub dispatch: &'a Dispatch,
+    pub group: Dim3,
+    pub size: Dim3,
+}
+
+/// A kernel that is decoded and ready to run. Its instructions are numbered from 0.
+pub trait Kernel: Send + Sync {
+    fn layout(&self) -> &Layout;
+
+    fn len(&self) -> usize;
+
+    fn entry(&self) -> Pc;
+
+    fn pc(&self, op: u32) -> Pc;
+
+    fn op_at(&self, pc: Pc) -> Option<usize>;
+
+    /// What the arguments, each as long as its parameter, put in the columns of every wave.
+    fn bind(&self, arguments: &[Vec<u8>]) -> Vec<(Col, u64)>;
+
+    fn new_wave(&self, width: u8) -> WaveState;
+
+    /// Puts a new or used wave at the entry.
+    fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]);
+
+    /// Runs a wave that has active lanes. `traps` has an entry for each instruction. Running in one go or in any
+    /// number of parts must come to the same state and use the same fuel, as history depends on it.
+    fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause;
+
+    /// Lets a group pass the barrier at `op`.
+    fn open_barrier(&self, op: u32, waves: &mut [Resident], size: Dim3);
+
+    fn read_register(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column;
+
+    fn write_register(
+        &self,
+        wave: &mut WaveState,
+        lane: Lane,
+        register: Register,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Unavailable>;
+
+    /// Those worth showing in the function that holds `pc`.
+    fn registers(&self, pc: Pc) -> Vec<RegisterGroup>;
+
+    /// The next instruction of some lanes, then their return addresses.
+    fn stack(&self, position: Position<'_>) -> Vec<Pc> {
+        let returns = position.calls.iter().rev().map(|call| call.at.op + 1);
+        std::iter::once(position.op).chain(returns).map(|op| self.pc(op)).collect()
+    }
+
+    /// Whether a private variable's columns hold it for lanes at `position`.
+    fn holds_variable(&self, _number: usize, _position: Position<'_>) -> bool {
+        true
+    }
+
+    /// The address on the bus of one that the debugger names.
+    fn flatten(&self, address: Address) -> u64 {
+        address.offset
+    }
+
+    /// How the debugger names the start of a group's local memory.
+    fn shared_start(&self) -> Address {
+        Address { space: Space::Shared, offset: local_address(LOCAL_SEGMENT) }
+    }
+
+    /// Whether a barrier opens as soon as no wave can run, as hardware's does, so that none is divergent.
+    fn barrier_counts_waves(&self) -> bool {
+        false
+    }
+
+    /// The vendor's name for a finding. OpenCL has none of its own, and this is what GPUs report.
+    fn error_name(&self, _description: &str) -> &'static str {
+        "CL_OUT_OF_RESOURCES"
+    }
+}
+
+/// The code of a loaded program.
+pub trait Modules: Send + Sync {
+    fn images(&self) -> Vec<Image>;
+
+    fn holds(&self, pc: Pc) -> bool;
+
+    fn can_stop_at(&self, pc: Pc) -> bool;
+
+    fn disassemble(&self, range: Range<Pc>) -> Vec<Instruction>;
+
+    /// The address and size of a variable in global memory.
+    fn variable(&self, name: &str) -> Option<(u64, u64)>;
+
+    fn calls(&self, _range: Range<Pc>) -> Vec<CallSite> {
+        Vec::new()
+    }
+
+    /// The bytes from `pc` to the end of its module, for code that is not in global memory.
+    fn code_at(&self, _pc: Pc) -> Option<&[u8]> {
+        None
+    }
+}
