@@ -31,6 +31,9 @@ pub enum Command {
         /// Serve 127.0.0.1:PORT or unix:PATH instead, to this user only. Port 0 takes a free one
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<Address>,
+        /// Serve a relay on another machine, and end when it is silent for this long
+        #[arg(long, hide = true, value_name = "SECONDS", conflicts_with = "listen")]
+        relayed: Option<u64>,
     },
     /// Write a small OpenCL project, stop in its kernel, and show its waves and lanes
     Demo {
@@ -42,6 +45,18 @@ pub enum Command {
     Debug(DebugArgs),
     /// Run a program on the built-in GPU with no debugger; exit with its status, or 86 after a finding
     Run(RunArgs),
+    /// Run one rank of an MPI job that is being debugged. Write it before the program, where a script starts the job
+    Rank {
+        /// What the job asks of its ranks
+        #[arg(long, hide = true)]
+        plan: Option<String>,
+        /// Join the standard streams to a rank that waits on this node
+        #[arg(long, hide = true, value_name = "SOCKET")]
+        connect: Option<String>,
+        /// The program and its arguments
+        #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "connect")]
+        program: Vec<OsString>,
+    },
     /// Print an editor's configuration
     Init { editor: Editor },
     /// Become the program to debug, in the terminal that an editor opened for it

@@ -7,9 +7,12 @@ mod client;
 mod config;
 mod demo;
 mod init;
+mod mpi;
 mod os;
 mod print;
 mod protocol;
+mod relay;
+mod remote;
 mod run;
 mod server;
 mod transport;
@@ -17,6 +20,7 @@ mod transport;
 use std::fs::File;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing::Level;
@@ -34,9 +38,13 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
     let log = cli.log.as_deref();
     start_logging(log)?;
     match cli.command {
-        Command::Dap { listen: Some(address) } => transport::listen(&address, log).map(|()| ExitCode::SUCCESS),
+        Command::Dap { listen: Some(address), .. } => transport::listen(&address, log).map(|()| ExitCode::SUCCESS),
         Command::Init { editor } => init::configuration(editor).map(print::to_stdout).map(|()| ExitCode::SUCCESS),
-        Command::Dap { listen: None } => server::serve().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
+        Command::Dap { listen: None, relayed } => relay::serve(relayed.map(Duration::from_secs))
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(|error| error.to_string()),
+        Command::Rank { connect: Some(socket), .. } => mpi::pipe_to(&socket).map(|()| ExitCode::SUCCESS),
+        Command::Rank { plan, program, .. } => mpi::wrap(plan, &program, log),
         Command::Demo { dir } => demo::demo(&dir, log).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(&args),
         Command::Launcher { path } => {

@@ -1,7 +1,7 @@
 //! How child processes are tied to this one and to the terminal.
 
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -41,6 +41,11 @@ pub fn server_command(log: Option<&Path>) -> io::Result<Command> {
         command.arg("--log").arg(log);
     }
     Ok(command)
+}
+
+/// As a shell reports it.
+pub fn shell_status(status: ExitStatus) -> u8 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or_default()) as u8
 }
 
 /// Stands in for one child: signals sent to us go to it, and it dies if we do.

@@ -1,5 +1,6 @@
 //! `lanescope run`: a program on the built-in GPU, with no debugger.
 
+use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -10,7 +11,7 @@ use lanescope_builtin::{Builtin, Failure, Options, Report};
 
 use crate::cli::RunArgs;
 use crate::config::{Environment, find_program};
-use crate::os::Supervisor;
+use crate::os::{Supervisor, shell_status};
 use crate::print::to_stderr;
 
 const FINDING_STATUS: u8 = 86;
@@ -18,7 +19,13 @@ const FINDING_STATUS: u8 = 86;
 const MAX_PRINTED_FINDINGS: u64 = 20;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, String> {
-    let (name, arguments) = args.program.split_first().ok_or("name the program to run")?;
+    let options = Options { simd_width: args.simd_width, ..Default::default() };
+    supervise(&args.program, Some(options), "the program").map(ExitCode::from)
+}
+
+/// Runs a command line, with a built-in GPU if there are options for one, and returns the status to exit with.
+pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Result<u8, String> {
+    let (name, arguments) = words.split_first().ok_or("name the program to run")?;
     let env: Environment = std::env::vars_os().collect();
     let here = std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
     let program = find_program(Path::new(name), &here, &env)?;
@@ -26,11 +33,11 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, String> {
 
     let supervisor = Supervisor::new().map_err(cannot_run)?;
     let findings = Arc::new(AtomicU64::new(0));
-    let gpu = Builtin::start(Options { simd_width: args.simd_width }, reporter(Arc::clone(&findings)))
-        .map_err(|error| error.to_string())?;
+    let gpu = gpu.map(|options| Builtin::start(options, reporter(Arc::clone(&findings))));
+    let gpu = gpu.transpose().map_err(|error| error.to_string())?;
     let mut command = Command::new(&program);
     command.arg0(name).args(arguments);
-    for (name, value) in gpu.environment(|name| std::env::var_os(name)) {
+    for (name, value) in gpu.iter().flat_map(|gpu| gpu.environment(|name| std::env::var_os(name))) {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
@@ -40,14 +47,13 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, String> {
     drop(gpu);
 
     if status.signal().is_some() {
-        to_stderr(format_args!("lanescope: the program was ended by {status}\n"));
+        to_stderr(format_args!("lanescope: {subject} was ended by {status}\n"));
     }
     let findings = findings.load(Ordering::Relaxed);
     if findings > MAX_PRINTED_FINDINGS {
         to_stderr(format_args!("lanescope: {} more findings were not shown\n", findings - MAX_PRINTED_FINDINGS));
     }
-    let code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
-    Ok(ExitCode::from(if findings > 0 { FINDING_STATUS } else { code as u8 }))
+    Ok(if findings > 0 { FINDING_STATUS } else { shell_status(status) })
 }
 
 fn reporter(findings: Arc<AtomicU64>) -> impl Fn(Report) + Send + Sync {

@@ -16,6 +16,7 @@ use breakpoints::{Breakpoints, Place};
 use command::{Command, Location, Motion};
 pub use prompt::{PROMPT, debug};
 use session::{Phase, Session};
+pub use source::read as read_source;
 
 use crate::print::say;
 use crate::protocol::{Source, StackFrame, StoppedEventReason};

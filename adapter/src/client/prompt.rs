@@ -18,7 +18,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 pub fn debug(mut target: Target, commands: &[String], batch: bool, log: Option<&Path>) -> Result<ExitCode> {
     let interactive = !batch && std::io::stdin().is_terminal();
     // The program gets our standard input unless the commands come from there.
-    if (batch || interactive) && !target.attaches() {
+    if (batch || interactive) && !target.attaches() && !crate::relay::is_needed(&target.keys.clone().into()) {
         target.keys.entry("console").or_insert("integratedTerminal".into());
     }
     let mut shell = Shell { debugger: Debugger::new(target, log)?, failed: false };

@@ -55,7 +55,7 @@ pub fn numbered_lines(session: &mut Session, source: &Source, first: usize, coun
     Ok(lines)
 }
 
-fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<String> {
     let bytes = path.metadata().and_then(|metadata| match metadata.is_file() && metadata.len() <= MAX_FILE_BYTES {
         true => std::fs::read(path),
         false => Err(std::io::Error::other("it is not a plain file of at most 64 MiB")),

@@ -17,6 +17,7 @@ pub use framing::read_frame;
 use framing::{FramingError, MAX_MESSAGE_BYTES};
 pub use listen::{Address, listen};
 pub use outbox::Outbox;
+pub use peer::check_unix;
 
 use crate::protocol::Incoming;
 
@@ -48,7 +49,7 @@ pub fn serve_stdio<F: FnMut(Option<Incoming>)>(start: impl FnOnce(Outbox) -> (F,
 }
 
 /// Runs `work` on this thread, where it may block. Spawned tasks have another.
-fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
     let runtime = runtime()?;
     let result = runtime.block_on(work);
     // A read of standard input cannot be cancelled, and must not hold up the exit.
@@ -89,7 +90,7 @@ async fn serve(
     let ended = tokio::task::spawn_blocking(move || {
         let panicked = server.join().is_err();
         if panicked {
-            announce(&closer, &Error::ServerPanicked.to_string());
+            closer.announce(&Error::ServerPanicked.to_string());
             closer.event("terminated", json!({}));
         }
         closer.close();
@@ -101,7 +102,7 @@ async fn serve(
         _ = &mut writer => (Ok(()), true),
     };
     if let Err(error) = &read {
-        announce(&outbox, &format!("Lanescope is ending the session: {error}"));
+        outbox.announce(&format!("Lanescope is ending the session: {error}"));
     }
     deliver(None);
     let panicked = ended.await.unwrap_or(true);
@@ -123,16 +124,12 @@ async fn read_messages(
             Incoming::Malformed { seq: Some(seq), command, reason } => {
                 outbox.respond(seq, &command.unwrap_or_default(), Err(format!("malformed request: {reason}")));
             }
-            Incoming::Malformed { reason, .. } => announce(outbox, &format!("Ignored a malformed message: {reason}")),
-            Incoming::Event { .. } => announce(outbox, "Ignored an event: a client sends only requests and responses"),
+            Incoming::Malformed { reason, .. } => outbox.announce(&format!("Ignored a malformed message: {reason}")),
+            Incoming::Event { .. } => outbox.announce("Ignored an event: a client sends only requests and responses"),
             message => deliver(Some(message)),
         }
     }
     Ok(())
-}
-
-fn announce(outbox: &Outbox, text: &str) {
-    outbox.event("output", json!({"category": "important", "output": format!("{text}\n")}));
 }
 
 #[cfg(test)]

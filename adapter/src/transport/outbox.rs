@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
@@ -41,6 +41,16 @@ impl Outbox {
 
     pub fn event(&self, event: &str, body: Value) {
         self.send(Outgoing::Event { event, body });
+    }
+
+    /// A line for the console.
+    pub fn say(&self, text: &str) {
+        self.event("output", json!({"category": "console", "output": format!("{text}\n")}));
+    }
+
+    /// A line that the user must not miss.
+    pub fn announce(&self, text: &str) {
+        self.event("output", json!({"category": "important", "output": format!("{text}\n")}));
     }
 
     /// Returns the `request_seq` that the response will carry.

@@ -1,0 +1,143 @@
+//! Debugging on another machine: the whole server runs there, behind the user's own `ssh`.
+
+mod config;
+mod install;
+mod paths;
+mod shell;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+pub use config::Remote;
+use install::Machine;
+use paths::{Mirror, Sources};
+pub use shell::{Shell, Ssh, quote};
+
+use crate::config::{Key, Keys, absolute};
+use crate::relay::{self, Client, Ending, Link, READ_SOURCE, Translator};
+use crate::transport::Outbox;
+
+pub fn is_asked_for(keys: &Value) -> bool {
+    relay::is_given(&keys["remote"])
+}
+
+pub async fn debug(client: &mut Client) -> Result<(), String> {
+    let (original, outbox) = (client.keys.clone(), client.outbox.clone());
+    let remote = Keys::new(&original)?.read("remote", Remote::from_key)?.ok_or("`remote` is empty")?;
+    let mut keys = original.clone();
+    keys.as_object_mut().map(|keys| keys.remove("remote"));
+    let (link, mut ssh, mirror) = client.prepare(connect(&remote, &mut keys, &outbox)).await?;
+    link.keep_alive(remote.timeout);
+    let mut far = FarSide { remote, original, sources: Sources::default() };
+    far.sources.mirror = mirror;
+    match client.relay(link, keys, &mut far).await {
+        Ending::LinkLost => Err(ssh.failure().await),
+        Ending::Finished | Ending::ClientLeft => Ok(()),
+    }
+}
+
+/// Runs `lanescope` there, and returns what it printed, as an `Err` within if it failed.
+pub async fn run(remote: &Remote, arguments: &[&str]) -> Result<Result<String, String>, String> {
+    let mut shell = Shell::open(remote).await?;
+    let machine = Machine::of(&mut shell).await?;
+    let say = |text: &str| crate::print::to_stderr(format_args!("{text}\n"));
+    let server = install::server(&mut shell, &machine, remote.server.as_deref(), &say).await?;
+    shell.run(&format!("{server} {}", arguments.iter().map(quote).collect::<Vec<_>>().join(" "))).await
+}
+
+/// Changes `keys` into those for the server there.
+async fn connect(remote: &Remote, keys: &mut Value, outbox: &Outbox) -> Result<(Link, Ssh, Option<Mirror>), String> {
+    let say = |text: &str| outbox.say(text);
+    let mut shell = Shell::open(remote).await?;
+    let machine = Machine::of(&mut shell).await?;
+    let server = install::server(&mut shell, &machine, remote.server.as_deref(), &say).await?;
+    let mirror = mirror(&mut shell, &machine, remote, keys).await?;
+    if let Some(mirror) = &mirror {
+        // A rank's own run follows the one that deployed the job.
+        if let Some(files) = remote.deploy.as_ref().filter(|_| !crate::mpi::is_for_rank(keys)) {
+            install::deploy(&mut shell, &pack(files, mirror, keys)?, &say).await?;
+        }
+        mirror.move_launch(keys);
+        say(&format!("{} is {} on {}.", mirror.local.display(), mirror.remote.display(), remote.host));
+    }
+    let (link, ssh) = shell.become_server(&format!("{server} dap --relayed {}", remote.timeout.as_secs())).await?;
+    Ok((link, ssh, mirror))
+}
+
+fn local_path(text: &str, base: &Path) -> PathBuf {
+    absolute(Path::new(text), base, &std::env::vars_os().collect())
+}
+
+async fn mirror(shell: &mut Shell, machine: &Machine, remote: &Remote, keys: &Value) -> Result<Option<Mirror>, String> {
+    let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
+    let local = local_path(&Keys::new(keys)?.read("cwd", Key::text)?.unwrap_or_default(), &here);
+    let folder = match (&remote.directory, &remote.deploy) {
+        (Some(directory), _) => machine.path(directory),
+        (None, Some(_)) => machine.cache.join("projects").join(install::digest(&local)),
+        (None, None) => return Ok(None),
+    };
+    let make = if remote.deploy.is_some() { "mkdir -p" } else { ":" };
+    let script = format!("{make} {0} && cd {0} && pwd -P", quote(&folder));
+    let real_remote = shell.demand("enter `remote.directory`", &script).await?.into();
+    Ok(Some(Mirror { local, remote: folder, real_remote }))
+}
+
+/// What lies outside the mirrored folder goes to its top. A program that is found on PATH, such as `python3`, is the
+/// other machine's own.
+fn pack(files: &[String], mirror: &Mirror, keys: &mut Value) -> Result<Vec<install::Parcel>, String> {
+    let mut parcels = Vec::new();
+    let mut add = |name: &str| {
+        let from = local_path(name, &mirror.local);
+        let inside = mirror.there(&from).filter(|to| to.iter().all(|part| part != ".."));
+        let to = inside.unwrap_or_else(|| mirror.remote.join(from.file_name().unwrap_or_default()));
+        install::pack(from, to.clone(), &mut parcels).map(|()| to)
+    };
+    let is_ours = |name: &String| name.contains('/') || mirror.local.join(name).is_file();
+    if let Some(program) = Keys::new(keys)?.read("program", Key::text)?.filter(is_ours) {
+        keys["program"] =
+            add(&program)?.strip_prefix(&mirror.remote).map_or(json!(program), |to| json!(Path::new(".").join(to)));
+    }
+    files.iter().try_for_each(|file| add(file).map(drop))?;
+    Ok(parcels)
+}
+
+struct FarSide {
+    remote: Remote,
+    /// The keys as the client gave them.
+    original: Value,
+    sources: Sources,
+}
+
+impl Translator for FarSide {
+    fn request(&mut self, command: &str, arguments: &mut Value) -> Option<&'static str> {
+        let path = self.sources.send(arguments).filter(|_| command == "source")?;
+        *arguments = json!({"path": path});
+        Some(READ_SOURCE)
+    }
+
+    fn body(&mut self, name: &str, body: &mut Value) {
+        if let Some(is_local) = body.get_mut("isLocalProcess").filter(|_| name == "process") {
+            *is_local = false.into();
+        }
+        self.sources.receive(body);
+    }
+
+    fn reverse_request(&mut self, command: &str, arguments: &mut Value) -> Option<Result<Value, String>> {
+        match command {
+            "runInTerminal" => {
+                let words = arguments["args"].as_array()?.iter().filter_map(Value::as_str).map(quote);
+                let launcher = words.collect::<Vec<_>>().join(" ");
+                let ssh = ["ssh", "-t"].map(str::to_owned).into_iter().chain(self.remote.ssh_arguments());
+                arguments["args"] = ssh.chain([format!("exec {launcher}")]).collect();
+                arguments["cwd"] = std::env::current_dir().unwrap_or_else(|_| "/".into()).to_string_lossy().into();
+            }
+            // The new session comes through here again, so it needs this machine's paths.
+            "startDebugging" => {
+                arguments["configuration"] = crate::mpi::for_same_rank(&self.original, arguments.get("configuration")?);
+            }
+            _ => {}
+        }
+        None
+    }
+}
