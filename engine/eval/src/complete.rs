@@ -68,6 +68,8 @@ fn members(site: &Site, object: &str, arrow: bool) -> Option<Vec<(String, Comple
         Class::Container(_) | Class::Array { .. } if record_of(&ty).is_some() => {
             vec!["size", "empty", "front", "back", "data"]
         }
+        Class::Collection(_) => vec!["size", "empty"],
+        Class::Slots(slots) if slots.is_optional => vec!["value", "has_value"],
         Class::Pointer(_) => vec!["get"],
         _ => properties(&ty).iter().map(|property| property.method).collect(),
     };

@@ -58,6 +58,12 @@ pub enum Op {
         layout: Box<Layout>,
         index: Option<Box<Node>>,
     },
+    /// A question to a [`Collection`](crate::types::Collection).
+    Ask {
+        object: Box<Node>,
+        query: Query,
+        operand: Option<Box<Node>>,
+    },
     /// A scalar operand is spread over the components of a vector.
     Convert(Box<Node>),
     /// Both operands are first converted to `common`, but for a shift's count.
@@ -104,34 +110,47 @@ pub enum Text {
     Counted,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    /// How many elements there are, or how many have the operand as their key.
+    Count,
+    Nth,
+    /// The first element that has the operand as its key.
+    Find,
+}
+
 impl Op {
-    fn weight(&self) -> usize {
+    /// In the order in which they are evaluated.
+    pub fn operands(&mut self) -> Vec<&mut Node> {
         match self {
-            Self::Fixed(_) | Self::Variable(..) | Self::Register(_) | Self::Kernel(_) => 0,
-            Self::Triple(..) | Self::Fact(_) => 0,
-            Self::Deref(a) | Self::Part(a, _) | Self::BitField(a, _) | Self::Swizzle(a, _) => a.weight,
-            Self::AddressOf(a) | Self::Convert(a) | Self::SameText(a, ..) | Self::SizeOf(a) => a.weight,
-            Self::Coordinate { dimension, .. } => dimension.weight,
+            Self::Fixed(_) | Self::Variable(..) | Self::Register(_) | Self::Kernel(_) => Vec::new(),
+            Self::Triple(..) | Self::Fact(_) => Vec::new(),
+            Self::Deref(a) | Self::Part(a, _) | Self::BitField(a, _) | Self::Swizzle(a, _) => vec![a],
+            Self::AddressOf(a) | Self::Convert(a) | Self::SameText(a, ..) | Self::SizeOf(a) => vec![a],
+            Self::Coordinate { dimension, .. } => vec![dimension],
             Self::Element { base: a, index: b, .. }
             | Self::Repeat(a, b)
             | Self::Advance { pointer: a, index: b, .. }
-            | Self::Binary { left: a, right: b, .. } => a.weight + b.weight,
-            Self::Conditional(a, b, c) => a.weight + b.weight + c.weight,
-            Self::Window { container, index, .. } => container.weight + index.as_ref().map_or(0, |index| index.weight),
-            Self::Math(_, operands) | Self::Gather(operands) => operands.iter().map(|operand| operand.weight).sum(),
+            | Self::Binary { left: a, right: b, .. } => vec![a, b],
+            Self::Conditional(a, b, c) => vec![a, b, c],
+            Self::Window { container: a, index: b, .. } | Self::Ask { object: a, operand: b, .. } => {
+                std::iter::once(&mut **a).chain(b.as_deref_mut()).collect()
+            }
+            Self::Math(_, operands) | Self::Gather(operands) => operands.iter_mut().collect(),
         }
     }
 }
 
 impl Node {
-    pub fn new(ty: Type, op: Op) -> Self {
+    pub fn new(ty: Type, mut op: Op) -> Self {
         let (scalar, count) = match Class::of(&ty) {
             Class::Number(scalar) => (scalar, 1),
             Class::Pointer(pointer) => (pointer.scalar, 1),
             Class::Vector(vector) => (vector.scalar, vector.count),
             _ => (Scalar::ULONG, 1),
         };
-        Self { ty, scalar, count, weight: 1 + op.weight(), op }
+        let weight = 1 + op.operands().iter().map(|operand| operand.weight).sum::<usize>();
+        Self { ty, op, scalar, count, weight }
     }
 
     pub fn bytes(ty: Type, bytes: impl Into<Arc<[u8]>>) -> Self {
@@ -185,6 +204,7 @@ impl Node {
             Op::Part(base, _) | Op::BitField(base, _) | Op::Element { base, .. } | Op::Swizzle(base, _) => {
                 base.is_object()
             }
+            Op::Ask { query, .. } => *query != Query::Count,
             Op::Conditional(_, yes, no) => yes.is_object() && no.is_object(),
             _ => false,
         }

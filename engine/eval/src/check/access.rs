@@ -10,7 +10,7 @@ use crate::error::{Result, nearest, refuse};
 use crate::node::{Node, Op};
 use crate::scalar::Scalar;
 use crate::types::{
-    Class, Field, Layout, Step, Vector, defined, fields, is_reference, properties, record_of, scalar_type,
+    Class, Field, Layout, Slots, Step, Vector, defined, fields, is_reference, properties, record_of, scalar_type,
 };
 
 impl Checker<'_> {
@@ -28,6 +28,9 @@ impl Checker<'_> {
     pub(super) fn deref(&self, operand: Node) -> Result<Node> {
         if matches!(operand.class(), Class::Array { .. } | Class::Container(_)) {
             return self.index(operand, Node::integer(Scalar::INT, 0));
+        }
+        if let Class::Slots(slots @ Slots { is_optional: true, .. }) = operand.class() {
+            return self.slot(operand, &slots, &Node::integer(Scalar::INT, 1));
         }
         let operand = decay(operand);
         let Class::Pointer(pointer) = operand.class() else {
@@ -75,6 +78,8 @@ impl Checker<'_> {
     pub(super) fn index(&self, base: Node, index: Node) -> Result<Node> {
         let (element, count) = match base.class() {
             Class::Container(layout) => return self.index_container(base, layout, index),
+            Class::Collection(collection) => return self.index_collection(base, &collection, index),
+            Class::Slots(slots) if !slots.is_optional => return self.slot(base, &slots, &index),
             Class::Array { element, count } => (element, count),
             Class::Vector(vector) => (vector.element, Some(vector.count as u64)),
             Class::Item if let Some(id) = super::calls::position(&base) => return self.index(id, index),

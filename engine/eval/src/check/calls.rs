@@ -98,6 +98,10 @@ impl Checker<'_> {
         let found = properties(&object.ty).into_iter().find(|property| property.method == name);
         let answer = match (found, object.class(), argument) {
             _ if !arguments.is_empty() => None,
+            (_, Class::Collection(collection), argument) => {
+                self.collection_method(object.clone(), &collection, name, argument)?
+            }
+            (_, Class::Slots(slots), None) => self.slots_method(object.clone(), &slots, name)?,
             (Some(found), _, None) => Some(property(object.clone(), &found)),
             (Some(found), _, Some(dimension)) => return self.index(property(object, &found), dimension),
             (_, Class::Container(_) | Class::Array { .. } | Class::Vector(_), Some(index))

@@ -4,6 +4,7 @@ mod access;
 mod added;
 mod calls;
 mod casts;
+mod library;
 mod names;
 mod operators;
 

@@ -73,7 +73,7 @@ pub(super) fn common(left: &Node, right: &Node) -> Result<(Scalar, Type)> {
 }
 
 pub(super) fn truth(node: Node) -> Result<Node> {
-    let node = decay(node);
+    let node = super::library::engaged(&node).unwrap_or_else(|| decay(node));
     match node.class() {
         Class::Number(Scalar::Bool) => Ok(node),
         Class::Number(_) | Class::Pointer(_) => Ok(node.convert(Type::bool())),
@@ -193,7 +193,7 @@ pub(super) fn advance(pointer: Node, target: &Type, index: Node, direction: i64)
     Ok(Node::new(pointer.ty.clone(), Op::Advance { pointer: pointer.into(), index, stride }))
 }
 
-fn string_literal(node: &Node) -> Option<Vec<u8>> {
+pub(super) fn string_literal(node: &Node) -> Option<Vec<u8>> {
     let (Op::Fixed(Place::Bytes(bytes)), Class::Array { element, .. }) = (&node.op, node.class()) else { return None };
     bytes.strip_suffix(&[0]).filter(|_| is_text(&element)).map(<[u8]>::to_vec)
 }

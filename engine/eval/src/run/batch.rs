@@ -114,7 +114,11 @@ impl Batch<'_> {
         let start = layout.header_start();
         let headers = self.read(elsewhere.as_ref().unwrap_or(places), start as u64, layout.header_size() - start);
         let element_size = layout.data.target.size();
-        move |lane| layout.window(headers.get(lane)?, element_size.ok_or_else(unknown_size)?)
+        let places = places.clone();
+        move |lane| {
+            let own = address_of(&places.get(lane)).ok().map(|address| address.offset);
+            layout.window(headers.get(lane)?, own, element_size.ok_or_else(unknown_size)?)
+        }
     }
 }
 

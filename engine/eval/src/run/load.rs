@@ -83,6 +83,7 @@ impl Run<'_> {
             | Op::Kernel(_)
             | Op::Deref(_)
             | Op::Part(..)
+            | Op::Ask { .. }
             | Op::Element { .. }
             | Op::Repeat(..) => batch.read(&self.locate(node), 0, node.packed_size()),
         }

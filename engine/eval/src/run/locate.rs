@@ -48,6 +48,7 @@ impl Run<'_> {
             }
             Op::Part(whole, step) => batch.step(self.locate(whole), *step),
             Op::Element { base, index, count } => self.element(node, base, index, *count),
+            Op::Ask { object, query, operand } => self.ask(object, *query, operand.as_deref()),
             Op::Swizzle(vector, components) => {
                 let vectors = self.locate(vector);
                 batch.places(|lane| Ok(swizzle(&vectors.get(lane), components, node.scalar.size() as u64)))

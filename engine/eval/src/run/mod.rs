@@ -4,6 +4,7 @@
 //! gives a column of its bytes. A lane that fails carries its reason up the tree, and the other lanes go on.
 
 mod batch;
+mod collections;
 mod load;
 mod locate;
 pub(crate) mod places;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanescope_symbols::{BaseOffset, BitField, StaticConstant, Type};
+use lanescope_symbols::{BaseOffset, BitField, Record, StaticConstant, Type};
 
 use super::{record_of, same_type};
 
@@ -95,6 +95,12 @@ pub fn fields(ty: &Type) -> Vec<Field> {
         Field { hidden: rivals.take(2).count() > 1, ..field }
     };
     found.into_iter().map(hide).collect()
+}
+
+/// Whether its objects start with a pointer to a vtable.
+pub fn is_polymorphic(ty: &Type) -> bool {
+    let has_pointer = |record: &Record| record.members.iter().any(|member| member.name.starts_with("_vptr"));
+    parts(ty).iter().filter_map(|part| record_of(&part.ty)).any(has_pointer)
 }
 
 /// `None` if `base` is not a base of `derived`, and `Some(None)` if its offset is not fixed.

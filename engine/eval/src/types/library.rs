@@ -1,4 +1,4 @@
-//! Recognises the classes of libstdc++, SYCL, CUDA and HIP that stand for plain values.
+//! Recognises the classes of libstdc++, libc++, SYCL, CUDA and HIP that stand for plain values.
 //!
 //! A class is known by its name, and its layout is taken from the debug info. One whose members are not the expected
 //! ones stays a record.
@@ -7,7 +7,7 @@ use lanescope_symbols::{Member, Record, Type, TypeKind};
 use lanescope_target::Space;
 
 use super::window::{Extent, Layout, MAX_RANK, ROW_MARK};
-use super::{Class, Field, builtin_type, fields, record_of, scalar_of, scalar_type};
+use super::{Class, Field, builtin_type, collection, fields, record_of, scalar_of, scalar_type, slots};
 use crate::scalar::Scalar;
 
 /// How many members a search by name may look into.
@@ -25,12 +25,27 @@ pub fn recognise(ty: &Type) -> Option<Class> {
         "sycl::item" | "sycl::nd_item" | "sycl::group" | "sycl::sub_group" => Some(Class::Item),
         "sycl::accessor" | "sycl::local_accessor" | "sycl::host_accessor" => accessor(ty).or_else(|| host_accessor(ty)),
         "sycl::multi_ptr" => pointer(ty, |field| &*field.name == "m_Pointer"),
+        "sycl::span" => counted(ty, "__data", "__size"),
+        _ if name.starts_with("std::") || name.starts_with("__gnu_cxx::") => gnu_class(&name, ty)
+            .or_else(|| llvm_class(&name, ty))
+            .or_else(|| slots::recognise(&name, ty).map(Class::Slots))
+            .or_else(|| collection::recognise(&name, ty).map(|found| Class::Collection(found.into()))),
+        _ if name == "dim3" || builtin_type(&name).is_some() => {
+            named_components(ty).or_else(|| small_float(ty).map(Class::Number))
+        }
+        _ => small_float(ty).map(Class::Number).or_else(|| row(ty)),
+    }
+}
+
+fn gnu_class(name: &str, ty: &Type) -> Option<Class> {
+    match name {
         "std::shared_ptr" => pointer(ty, |field| &*field.name == "_M_ptr"),
         "std::unique_ptr" => pointer(ty, |field| field.owner.name().starts_with("std::_Head_base<0")),
+        "std::reference_wrapper" => pointer(ty, |field| ["_M_data", "__f_"].contains(&&*field.name)),
         "__gnu_cxx::__normal_iterator" => pointer(ty, |field| &*field.name == "_M_current"),
         "std::atomic" => scalar_of(&first(ty, "_M_i")?).map(Class::Number),
         "std::complex" => Some(Class::of(&first(ty, "_M_value")?)).filter(|class| matches!(class, Class::Complex(_))),
-        "std::array" => Some(Class::of(&first(ty, "_M_elems")?)).filter(|class| matches!(class, Class::Array { .. })),
+        "std::array" => array(ty, "_M_elems"),
         "std::vector" => {
             let (end, capacity) = (member(ty, "_M_finish")?.0, member(ty, "_M_end_of_storage")?.0);
             container(ty, "_M_start", Extent::Until { end, capacity })
@@ -38,14 +53,51 @@ pub fn recognise(ty: &Type) -> Option<Class> {
         "std::basic_string" => counted(ty, "_M_p", "_M_string_length"),
         "std::basic_string_view" => counted(ty, "_M_str", "_M_len"),
         "std::initializer_list" => counted(ty, "_M_array", "_M_len"),
-        "sycl::span" => counted(ty, "__data", "__size"),
         "std::span" => counted(ty, "_M_ptr", "_M_extent_value")
             .or_else(|| container(ty, "_M_ptr", Extent::Fixed(last_number(ty)?))),
-        _ if name == "dim3" || builtin_type(&name).is_some() => {
-            named_components(ty).or_else(|| small_float(ty).map(Class::Number))
+        "std::stack" | "std::queue" | "std::priority_queue" => {
+            let inner = first(ty, "c")?;
+            let name = template_name(&inner);
+            ["std::deque", "std::vector", "std::list"].contains(&&*name).then(|| Class::of(&inner))
         }
-        _ => small_float(ty).map(Class::Number).or_else(|| row(ty)),
+        _ => None,
     }
+}
+
+/// Some members gained a final underscore, or left their compressed pair, in later releases.
+fn llvm_class(name: &str, ty: &Type) -> Option<Class> {
+    let view = || counted(ty, "__data", "__size").or_else(|| counted(ty, "__data_", "__size_"));
+    match name {
+        "std::shared_ptr" | "std::unique_ptr" => match first(ty, "__ptr_")? {
+            pair if record_of(&pair).is_some() => pointer(&pair, |field| field.offset() == Some(0)),
+            plain => Class::pointer(&plain, 0),
+        },
+        "std::__wrap_iter" => pointer(ty, |field| field.name.starts_with("__i")),
+        "std::atomic" => scalar_of(&first(ty, "__a_value")?).map(Class::Number),
+        "std::complex" => first(ty, "__re_").map(Class::Complex),
+        "std::array" => array(ty, "__elems_"),
+        "std::vector" => {
+            let (end, capacity) = (member(ty, "__end_")?.0, any_member(ty, &["__end_cap_", "__cap_"])?.0);
+            container(ty, "__begin_", Extent::Until { end, capacity })
+        }
+        "std::basic_string" => {
+            // The library's alternate layout has the pointer first.
+            let (offset, data) = member(&first(ty, "__l")?, "__data_").filter(|(offset, _)| *offset == 16)?;
+            let Class::Pointer(data) = Class::pointer(&data, offset)? else { return None };
+            Some(Class::Container(Layout { data, header: None, extent: Extent::LlvmString }))
+        }
+        "std::basic_string_view" => view(),
+        "std::initializer_list" => counted(ty, "__begin_", "__size_"),
+        "std::span" => view().or_else(|| {
+            let count = Extent::Fixed(last_number(ty)?);
+            container(ty, "__data", count).or_else(|| container(ty, "__data_", count))
+        }),
+        _ => None,
+    }
+}
+
+fn array(ty: &Type, storage: &str) -> Option<Class> {
+    Some(Class::of(&first(ty, storage)?)).filter(|class| matches!(class, Class::Array { .. }))
 }
 
 pub fn small_float(ty: &Type) -> Option<Scalar> {
@@ -59,15 +111,18 @@ pub fn small_float(ty: &Type) -> Option<Scalar> {
     }
 }
 
-/// Clang leaves `std::string` to the debug info of libstdc++, which is seldom installed. Its layout is part of the ABI.
+/// Clang leaves `std::string` to the library's debug info, which is seldom installed. Its layout is part of the ABI.
 pub fn standard_string(name: &str) -> Option<Type> {
-    (name.replace(' ', "") == "std::__cxx11::basic_string<char,std::char_traits<char>,std::allocator<char>>").then(
-        || {
-            let members =
-                [("_M_p", Type::char().pointer(Space::Generic), 0), ("_M_string_length", Type::integer(8, false), 8)];
-            record(name, 32, members)
-        },
-    )
+    let text = Type::char().pointer(Space::Generic);
+    match &*name.replace(' ', "") {
+        "std::__cxx11::basic_string<char,std::char_traits<char>,std::allocator<char>>" => {
+            Some(record(name, 32, [("_M_p", text, 0), ("_M_string_length", Type::integer(8, false), 8)]))
+        }
+        "std::__1::basic_string<char,std::__1::char_traits<char>,std::__1::allocator<char>>" => {
+            Some(record(name, 24, [("__l", record("__long", 24, [("__data_", text, 16)]), 0)]))
+        }
+        _ => None,
+    }
 }
 
 pub fn record<'n>(name: &str, size: u64, members: impl IntoIterator<Item = (&'n str, Type, u64)>) -> Type {
@@ -85,7 +140,7 @@ pub fn template_name(ty: &Type) -> String {
         depth == 0 && *c != '>'
     };
     let name: String = ty.strip().name().chars().filter(outside).collect();
-    name.split("::").filter(|part| !["_V1", "__cxx11", "cl"].contains(part)).collect::<Vec<_>>().join("::")
+    name.split("::").filter(|part| !["_V1", "__cxx11", "__1", "cl"].contains(part)).collect::<Vec<_>>().join("::")
 }
 
 /// The last template argument, if it is a number.
@@ -111,7 +166,11 @@ fn search(ty: &Type, wanted: impl Fn(&Field) -> bool) -> Option<(u64, Type)> {
 }
 
 pub fn member(ty: &Type, name: &str) -> Option<(u64, Type)> {
-    search(ty, |field| *field.name == *name)
+    any_member(ty, &[name])
+}
+
+pub fn any_member(ty: &Type, names: &[&str]) -> Option<(u64, Type)> {
+    search(ty, |field| names.contains(&&*field.name))
 }
 
 /// The type of a member that the record starts with.

@@ -1,9 +1,12 @@
 //! What a type can do, whether it is built into the language or made by a library.
 
 mod builtin;
+mod collection;
 mod fields;
+mod layout;
 mod library;
 mod properties;
+mod slots;
 mod window;
 
 use std::sync::Arc;
@@ -12,9 +15,11 @@ use lanescope_symbols::{FloatKind, Module, Record, Type, TypeKind};
 use lanescope_target::Space;
 
 pub use builtin::{builtin_type, scalar_type};
-pub use fields::{Field, Step, base_offset, ends_in_name, fields};
+pub use collection::{Collection, Keys, Links};
+pub use fields::{Field, Step, base_offset, ends_in_name, fields, is_polymorphic};
 pub use library::record;
 pub use properties::{Property, Source, properties, sycl_index};
+pub use slots::Slots;
 pub use window::{Layout, Window, within};
 
 use crate::scalar::Scalar;
@@ -38,6 +43,8 @@ pub enum Class {
     Vector(Vector),
     /// Its elements are elsewhere, and its bytes say where.
     Container(Layout),
+    Collection(Box<Collection>),
+    Slots(Slots),
     /// One of SYCL's descriptions of a work-item, which has only [`properties`].
     Item,
     Record,

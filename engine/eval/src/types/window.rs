@@ -27,8 +27,18 @@ pub struct Layout {
 pub enum Extent {
     Fixed(u64),
     Counted(u64),
-    Until { end: u64, capacity: u64 },
-    Ranges { rank: usize, shape: u64, pitch: u64, origin: Option<u64> },
+    Until {
+        end: u64,
+        capacity: u64,
+    },
+    /// A string of libc++. With its lowest bit clear, the first byte is twice the length and the text follows it.
+    LlvmString,
+    Ranges {
+        rank: usize,
+        shape: u64,
+        pitch: u64,
+        origin: Option<u64>,
+    },
 }
 
 /// A box of elements inside a larger one. The last dimension varies fastest.
@@ -48,7 +58,7 @@ impl Layout {
 
     pub fn header_size(&self) -> usize {
         let end = match self.extent {
-            Extent::Fixed(_) => 0,
+            Extent::Fixed(_) | Extent::LlvmString => 0,
             Extent::Counted(count) => count.saturating_add(8),
             Extent::Until { end, capacity } => end.max(capacity).saturating_add(8),
             Extent::Ranges { rank, shape, pitch, .. } => shape.max(pitch).saturating_add(8 * rank as u64),
@@ -65,12 +75,13 @@ impl Layout {
         self.header_size().min(start as usize)
     }
 
-    /// `header` holds the bytes from [`Layout::header_start`] on.
-    pub fn window(&self, header: &[u8], element_size: u64) -> Result<Window, Unavailable> {
-        self.decode(header, element_size.max(1)).ok_or_else(|| Unavailable::other("corrupt, or not yet constructed"))
+    /// `header` holds the bytes from [`Layout::header_start`] on. `own` is the container's address.
+    pub fn window(&self, header: &[u8], own: Option<u64>, element_size: u64) -> Result<Window, Unavailable> {
+        self.decode(header, own, element_size.max(1))
+            .ok_or_else(|| Unavailable::other("corrupt, or not yet constructed"))
     }
 
-    fn decode(&self, header: &[u8], element_size: u64) -> Option<Window> {
+    fn decode(&self, header: &[u8], own: Option<u64>, element_size: u64) -> Option<Window> {
         let read = |offset: u64, size: usize| {
             let start = (offset as usize).checked_sub(self.header_start())?;
             Some(bits_of(header.get(start..)?.get(..size)?) as u64)
@@ -80,6 +91,11 @@ impl Layout {
         match self.extent {
             Extent::Fixed(count) => shape[0] = count,
             Extent::Counted(count) => shape[0] = read(count, 8)?,
+            Extent::LlvmString if read(0, 1)? & 1 == 1 => shape[0] = read(8, 8)?,
+            Extent::LlvmString => {
+                shape[0] = read(0, 1).map(|first| first / 2).filter(|length| length * element_size < 23)?;
+                data = own?.checked_add(element_size)?;
+            }
             Extent::Until { end, capacity } => {
                 let bytes = read(end, 8)?.checked_sub(data)?;
                 (bytes % element_size == 0 && read(end, 8)? <= read(capacity, 8)?).then_some(())?;

@@ -24,7 +24,9 @@ impl Value {
     /// The writes, in this value's lane, that give it the value of `source` as C would convert it.
     pub fn assign(&self, reader: &Reader, source: &Value) -> Result<Vec<Write>> {
         let bytes = match self.class() {
-            Class::Container(_) | Class::Pointer(_) if self.is_library_class() => {
+            Class::Container(_) | Class::Collection(_) | Class::Slots(_) | Class::Pointer(_)
+                if self.is_library_class() =>
+            {
                 refuse!("`{}` cannot be assigned without running the program; assign to what it holds", self.ty)
             }
             Class::Number(scalar) => match self.bits {

@@ -3,13 +3,18 @@
 use std::ops::Range;
 
 use lanescope_symbols::Place;
+use lanescope_target::Unavailable;
 
 use super::Value;
 use super::sequence::{Sequence, is_null};
 use crate::check::component_names;
 use crate::run::Outcome;
+use crate::scalar::bits_of;
 use crate::syntax::{Form, parse_tree};
-use crate::types::{Class, Field, Pointer, Property, Source, fields, is_reference, properties};
+use crate::types::{
+    Class, Collection, Field, Pointer, Property, Slots, Source, base_offset, fields, is_reference, properties,
+    same_type,
+};
 use crate::{Reader, parse};
 
 /// For one call.
@@ -34,6 +39,8 @@ pub struct Child {
 pub enum Access {
     /// Such as `.x` or `[3]`.
     Suffix(String),
+    /// A member that only a derived class has: that class, and a suffix that starts with `.` or `->`.
+    Derived(String, String),
     Deref,
     Same,
     /// The child has no expression.
@@ -50,6 +57,9 @@ impl Access {
         let operand = if is_postfix { parent.to_owned() } else { format!("({parent})") };
         let expression = match self {
             Self::Suffix(suffix) => operand + suffix,
+            Self::Derived(class, suffix) => {
+                format!("(({class} {}){operand}){suffix}", if suffix.starts_with('.') { '&' } else { '*' })
+            }
             Self::Deref => format!("*{operand}"),
             Self::Same => parent.to_owned(),
             Self::None => return None,
@@ -60,6 +70,8 @@ impl Access {
 
 pub(super) enum Contents {
     Items(Sequence),
+    /// With their count.
+    Entries(Box<Collection>, u64),
     /// Without the `[raw]` child.
     Parts(Vec<Child>),
 }
@@ -68,6 +80,7 @@ impl Value {
     pub fn shape(&self, reader: &Reader) -> Shape {
         match self.expansion(reader) {
             Contents::Items(sequence) => Shape::Indexed(sequence.count),
+            Contents::Entries(_, count) => Shape::Indexed(count),
             Contents::Parts(parts) if parts.is_empty() => Shape::Leaf,
             Contents::Parts(parts) => Shape::Named(parts.len() as u64),
         }
@@ -80,6 +93,7 @@ impl Value {
             Contents::Items(sequence) => {
                 (range.start..end.min(sequence.count)).map(|index| self.indexed(&sequence, index)).collect()
             }
+            Contents::Entries(collection, count) => self.entries(&collection, range.start..end.min(count), reader),
             Contents::Parts(parts) => parts.into_iter().take(end as usize).skip(range.start as usize).collect(),
         }
     }
@@ -98,6 +112,7 @@ impl Value {
     fn expansion(&self, reader: &Reader) -> Contents {
         match self.unavailable(reader).map_or_else(|| self.contents(reader), Err) {
             Ok(Contents::Items(sequence)) if sequence.count > 0 => Contents::Items(sequence),
+            Ok(entries @ Contents::Entries(_, 1..)) => entries,
             Ok(Contents::Parts(parts)) => Contents::Parts(parts.into_iter().chain(self.raw()).collect()),
             // The members of a corrupt container tell what is wrong with it.
             _ => {
@@ -121,6 +136,11 @@ impl Value {
             }
             (_, Some(sequence)) => return Ok(Contents::Items(sequence)),
             (Class::Pointer(pointer), _) => self.pointee_parts(&pointer, reader)?,
+            (Class::Collection(collection), _) => {
+                let count = self.count_of(&collection, reader)?;
+                return Ok(Contents::Entries(collection, count));
+            }
+            (Class::Slots(slots), _) => self.held(&slots, reader)?,
             (Class::Record, _) => self.members(".", reader),
             (Class::Item | Class::Complex(_), _) => {
                 properties(&self.ty).iter().filter_map(|property| self.property(property, reader)).collect()
@@ -156,23 +176,51 @@ impl Value {
     }
 
     fn members(&self, operator: &str, reader: &Reader) -> Vec<Child> {
+        let derived = self.most_derived(reader);
+        let whole = derived.as_ref().unwrap_or(self);
         let child = |field: &Field| {
             let name = field.label();
-            Child { access: Access::Suffix(format!("{operator}{name}")), name, value: self.field(field, reader) }
+            let suffix = format!("{operator}{name}");
+            let is_inherited = same_type(&field.owner, &self.ty) || base_offset(&self.ty, &field.owner).is_some();
+            let access = match &derived {
+                Some(derived) if !is_inherited => Access::Derived(derived.type_name(), suffix),
+                _ => Access::Suffix(suffix),
+            };
+            Child { access, name, value: whole.field(field, reader) }
         };
-        fields(&self.ty).iter().map(child).collect()
+        fields(&whole.ty).iter().map(child).collect()
+    }
+
+    fn held(&self, slots: &Slots, reader: &Reader) -> Outcome<Vec<Child>> {
+        let tag = slots.tag.map(|(offset, scalar)| self.read(reader, offset, scalar.size())).transpose()?;
+        let tag = tag.map(|bytes| bits_of(&bytes) as u64);
+        let held = slots.slots.iter().filter(|slot| tag.is_none_or(|tag| tag == slot.number));
+        let children = held.map(|slot| {
+            let name = if slots.is_optional { "value".into() } else { format!("[{}]", slot.number) };
+            let access = if slots.is_optional { Access::Deref } else { Access::Suffix(name.clone()) };
+            Child { name, value: self.part(&slot.ty, slot.offset, reader).referent(reader), access }
+        });
+        let children: Vec<Child> = children.collect();
+        if children.is_empty() && !(slots.is_optional && tag == Some(0)) {
+            return Err(Unavailable::other("valueless, or not yet constructed"));
+        }
+        Ok(children)
     }
 
     fn field(&self, field: &Field, reader: &Reader) -> Value {
         let (batch, places) = self.batch(reader);
         let place = field.path.iter().fold(places, |places, step| batch.step(places, *step)).get(self.lane);
-        let value = self.beside(&field.ty, place, reader).with_bits(field.bits);
-        match value.class() {
-            Class::Pointer(reference) if is_reference(&field.ty) => {
-                let place = value.target(&reference, reader).map_or_else(Place::Unavailable, Place::Memory);
+        self.beside(&field.ty, place, reader).with_bits(field.bits).referent(reader)
+    }
+
+    /// A reference stands for its target.
+    pub(crate) fn referent(self, reader: &Reader) -> Value {
+        match self.class() {
+            Class::Pointer(reference) if is_reference(&self.ty) => {
+                let place = self.target(&reference, reader).map_or_else(Place::Unavailable, Place::Memory);
                 self.beside(&reference.target, place, reader)
             }
-            _ => value,
+            _ => self,
         }
     }
 

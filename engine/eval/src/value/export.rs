@@ -85,6 +85,9 @@ impl Value {
             (_, Class::Pointer(_) | Class::Array { .. }) => {
                 refuse!("the length is unknown; give it with `@`, as in `p@100`")
             }
+            (_, Class::Collection(_)) => {
+                refuse!("the elements of `{}` do not lie in a row; copy them to a vector", self.ty)
+            }
             _ if self.bits.is_some() => refuse!("a bit field cannot be saved; cast it to `int`"),
             _ => (self.place.clone(), self.ty.clone(), Vec::new()),
         };
@@ -92,7 +95,7 @@ impl Value {
             let (inner, count) = match Class::of(&element) {
                 Class::Array { element, count: Some(count) } => (element, count),
                 Class::Vector(vector) => (vector.element, vector.count as u64),
-                Class::Container(_) => {
+                Class::Container(_) | Class::Collection(_) => {
                     refuse!("each `{element}` keeps its elements elsewhere; save them one at a time")
                 }
                 _ => break,

@@ -2,9 +2,12 @@
 
 mod assign;
 mod children;
+mod collection;
+mod dynamic;
 mod export;
 mod sequence;
 mod summary;
+mod walk;
 
 use std::sync::Arc;
 
@@ -13,11 +16,12 @@ use lanescope_target::{Address, Lane, LaneMask, RegisterInfo, RegisterKind, Unav
 
 pub use assign::Write;
 pub use children::{Access, Child, Shape};
+pub(crate) use collection::{Key, is_plain_key};
 pub use export::{ArrayData, ElementKind};
 pub use summary::Format;
 
 use crate::Reader;
-use crate::run::places::{bit_field_size, bit_field_value, narrow, shift};
+use crate::run::places::{bit_field_size, bit_field_value, cut, narrow, shift};
 use crate::run::{Batch, Outcome, address_of};
 use crate::scalar::{Number, Scalar, bits_of};
 use crate::types::{Class, Layout, Pointer, defined, record_of};
@@ -130,6 +134,20 @@ impl Value {
         }
     }
 
+    /// The memory that the object itself takes.
+    pub fn extent(&self, _: &Reader) -> Option<(Address, u64)> {
+        address_of(&self.place).ok().zip(self.bits.map(|bits| bit_field_size(bits) as u64).or(self.ty.size()))
+    }
+
+    /// The value that it would have with `bytes` at `offset` in its [extent](Self::extent).
+    #[must_use]
+    pub fn with_bytes(&self, _: &Reader, offset: u64, bytes: &[u8]) -> Self {
+        let size = bytes.len() as u64;
+        let parts = [cut(&self.place, 0, offset), cut(&Place::Bytes(bytes.into()), 0, size)];
+        let rest = cut(&self.place, offset.saturating_add(size), 1 << 56);
+        Self { place: Place::Pieces(parts.into_iter().flatten().chain(rest).collect()), ..self.clone() }
+    }
+
     /// For a number or a pointer, and for a `sycl::id<1>` and the like, which stand for one.
     pub fn number(&self, reader: &Reader) -> Option<Number> {
         let (scalar, bytes) = self.scalar(reader)?.ok()?;
@@ -148,6 +166,7 @@ impl Value {
             (Class::Item, _) if self.ty.size() <= Some(1) => None,
             (_, Place::Unavailable(why)) => Some(why.clone()),
             (Class::Container(_), _) => self.sequence(reader).err(),
+            (Class::Collection(collection), _) => self.count_of(&collection, reader).err(),
             (Class::Function, _) => None,
             (_, Place::Memory(_)) if self.ty.size() != Some(0) => {
                 self.read(reader, 0, 1).err().filter(|why| *why != Unavailable::Unwritten)

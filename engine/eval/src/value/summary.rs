@@ -4,11 +4,11 @@ use lanescope_symbols::{Enum, Place, TypeKind};
 use lanescope_target::{Address, Space};
 
 use super::Value;
-use super::children::Contents;
+use super::children::{Child, Contents};
 use super::sequence::{Sequence, allocation, is_null};
 use crate::run::{Outcome, address_of};
 use crate::scalar::Scalar;
-use crate::types::{Class, Layout, Pointer, is_text, record_of};
+use crate::types::{Class, Keys, Layout, Pointer, Slots, is_text, record_of};
 use crate::{Reader, text};
 
 /// A preview starts no further part once the line is this long.
@@ -130,7 +130,9 @@ impl Line<'_> {
         let length = count
             .filter(|_| self.depth == 0)
             .map(|count| format!("{count} {unit}{}", if count == 1 { "" } else { "s" }));
-        let notes: Vec<String> = space.into_iter().chain(length).collect();
+        let derived = value.pointee(pointer, self.reader)?.and_then(|pointee| pointee.most_derived(self.reader));
+        let notes: Vec<String> =
+            space.into_iter().chain(length).chain(derived.map(|whole| whole.type_name())).collect();
         if !notes.is_empty() {
             self.text += &format!(" ({})", notes.join(", "));
         }
@@ -172,19 +174,41 @@ impl Line<'_> {
     fn aggregate(&mut self, value: &Value, class: &Class) -> Outcome<()> {
         match (value.contents(self.reader)?, class) {
             (Contents::Items(sequence), _) => self.items(value, &sequence, class)?,
+            (Contents::Entries(collection, count), _) => {
+                self.text += &format!("size={count} ");
+                let shown = if self.depth < MAX_DEPTH { count.min(MAX_ITEMS) } else { 0 };
+                let entries = value.entries(&collection, 0..shown, self.reader);
+                self.list(count, |line, index| {
+                    line.child(&entries[index as usize], matches!(collection.keys, Keys::Map { .. }));
+                });
+            }
+            (Contents::Parts(parts), Class::Slots(Slots { is_optional: true, .. })) => match parts.first() {
+                Some(held) if self.depth < MAX_DEPTH => {
+                    self.depth += 1;
+                    self.value(&held.value);
+                    self.depth -= 1;
+                }
+                Some(_) => self.text += "...",
+                None => self.text += "nullopt",
+            },
             (_, Class::Array { .. }) => {
                 self.address(address_of(&value.place)?, false);
                 self.text += " (unknown length)";
             }
-            (Contents::Parts(parts), _) => self.list(parts.len() as u64, |line, index| {
-                let part = &parts[index as usize];
-                if !matches!(class, Class::Vector(_)) {
-                    line.text += &format!("{} = ", part.name);
-                }
-                line.value(&part.value);
-            }),
+            (Contents::Parts(parts), _) => {
+                self.text.extend(value.most_derived(self.reader).map(|whole| whole.type_name() + " "));
+                let named = !matches!(class, Class::Vector(_) | Class::Slots(Slots { tag: None, .. }));
+                self.list(parts.len() as u64, |line, index| line.child(&parts[index as usize], named));
+            }
         }
         Ok(())
+    }
+
+    fn child(&mut self, child: &Child, named: bool) {
+        if named {
+            self.text += &format!("{} = ", child.name);
+        }
+        self.value(&child.value);
     }
 
     fn items(&mut self, value: &Value, sequence: &Sequence, class: &Class) -> Outcome<()> {
