@@ -1,5 +1,7 @@
 """Debug info in the forms that compilers and packagers leave it in. Each test builds its own program."""
 
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -120,6 +122,9 @@ def test_names_mean_what_they_mean_in_the_function(dap, tmp_path, compiler):
         ("g++", "-gdwarf-4 -fdebug-types-section"),
         ("g++", "-gdwarf-5 -fdebug-types-section"),
         ("g++", "-flto"),
+        ("g++", "-gsplit-dwarf"),
+        ("g++", "-gdwarf-4 -gsplit-dwarf"),
+        ("clang++-15", "-fstandalone-debug -gsplit-dwarf"),
         ("g++", "-ffunction-sections -Wl,--gc-sections"),
         ("clang++-15", "-fstandalone-debug -fdebug-types-section"),
     ],
@@ -130,6 +135,39 @@ def test_other_layouts_of_dwarf(dap, tmp_path, compiler, options):
     assert dap.scope()["square"]["type"] == "shapes::Square"
     dap.resume()
     dap.expect({"step": 5, "number": 10})
+
+
+def test_split_units_are_found_in_a_package_and_missed_aloud(new_debugger, tmp_path):
+    program = build(tmp_path, "g++", OBJECTS, "-gdwarf-4", "-gsplit-dwarf")
+    (unit,) = tmp_path.glob("*.dwo")
+    tool(tmp_path, "dwp", unit, "-o", "program.dwp")
+    unit.unlink()
+    dap = new_debugger()
+    dap.run_to(program, "method")
+    assert dap.value("side") == 6
+
+    (tmp_path / "program.dwp").unlink()
+    dap = new_debugger()
+    dap.run_to(program, "method")
+    assert dap.functions()[:2] == ["shapes::Square::area", "main"]
+    dap.until(lambda: f"{unit.name} is missing" in dap.console(), "the warning")
+
+
+@every_c_compiler
+@pytest.mark.parametrize("version", [4, 5])
+def test_an_overwritten_argument_is_found_in_the_caller_unless_a_tail_call_came_between(dap, tmp_path, compiler, version):
+    dap.run_to(build(tmp_path, compiler, SOURCES / "entry_values.c", "-O2", f"-gdwarf-{version}"), "late")
+    assert dap.locals()["given"] == "41"
+    dap.resume()
+    assert dap.locals()["given"] == "<optimized out>"
+
+
+def test_a_source_that_is_newer_than_its_program_is_reported(dap, tmp_path):
+    source = Path(shutil.copy(SOURCES / "inlined.cpp", tmp_path))
+    program = build(tmp_path, "g++", source)
+    os.utime(source, (0, program.path.stat().st_mtime + 60))
+    dap.run_to(program, "done")
+    dap.until(lambda: f"{source} has changed" in dap.console(), "the warning")
 
 
 def move_debug_info(folder: Path) -> None:

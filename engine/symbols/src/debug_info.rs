@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::function::{Function, ScopeId};
 use crate::lines::LineTable;
-use crate::{DebugLevel, Type, Variable};
+use crate::{DebugLevel, Location, Type, Variable};
 
 /// The code's side of debug info.
 pub(crate) trait DebugInfo: Send + Sync {
@@ -42,6 +42,25 @@ pub(crate) trait DataInfo: Send + Sync {
 
     /// The qualified names outside functions and classes that start with `prefix`, in any order.
     fn names_with_prefix(&self, prefix: &str) -> Vec<String>;
+
+    /// The function's name with its class spelled as types are, which a demangler may do otherwise.
+    fn scoped_name(&self, function: &Function) -> Option<String>;
+
+    fn has_this(&self, function: &Function) -> bool;
+
+    /// The symbol that a call in `function` calls, and the value that it puts in a register.
+    fn argument_passed(
+        &self,
+        _function: &Function,
+        _return_address: u64,
+        _register: u64,
+    ) -> Option<(String, Location)> {
+        None
+    }
+
+    fn has_tail_calls(&self, _function: &Function) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Instance {
@@ -62,5 +81,7 @@ pub(crate) enum NameKind {
 pub(crate) struct Declaration {
     /// Qualified.
     pub name: String,
+    /// In a Fortran module, whose names need no qualifier where it is used.
+    pub is_in_module: bool,
     pub key: u64,
 }

@@ -144,6 +144,11 @@ impl Function {
         self.scopes.root.entry
     }
 
+    /// How the debug info knows it.
+    pub fn key(&self) -> u64 {
+        self.scopes.get(ScopeId::ROOT).key
+    }
+
     pub fn part(&self, address: u64) -> Option<Range<u64>> {
         self.ranges.iter().find(|range| range.contains(&address)).cloned()
     }

@@ -4,6 +4,7 @@
 //! loaded one. This crate must not know live processes: it reads their state through
 //! [`Inspect`](lanescope_target::Inspect) alone.
 
+mod amd;
 mod bytes;
 mod cuda;
 mod debug_info;
@@ -16,6 +17,7 @@ mod location;
 mod module;
 mod names;
 mod place;
+mod shaped;
 mod source;
 mod spelling;
 mod spirv;
@@ -26,12 +28,13 @@ mod variable;
 
 pub use error::Error;
 pub use location::Location;
-pub use module::Module;
+pub use module::{Callee, Module};
 pub use place::{Piece, Place, Places};
+pub use shaped::{ArrayLayout, Dimension, Shaped};
 pub use source::{DebugLevel, FunctionInfo, Language, LineMatch, LineSpan, SourceFrame, SourceLocation};
 pub use types::{
     Base, BaseOffset, BitField, Enum, Enumerator, FloatKind, Member, Qualifier, Record, RecordKind, StaticConstant,
-    TemplateArgument, Type, TypeKind,
+    TemplateArgument, Type, TypeKind, VirtualMethod,
 };
 pub use unwind::{Frame, frames_of, pop_writes, unwind};
 pub use variable::Variable;

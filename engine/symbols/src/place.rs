@@ -44,6 +44,19 @@ pub enum Places {
 }
 
 impl Place {
+    /// The place that starts `bytes` further on.
+    pub(crate) fn plus(self, bytes: u64) -> Self {
+        match self {
+            Self::Memory(address) => Self::Memory(address.plus(bytes)),
+            Self::Register { register, offset } => {
+                Self::Register { register, offset: offset.saturating_add(bytes as usize) }
+            }
+            Self::Bytes(all) => Self::Bytes(all.get(bytes as usize..).unwrap_or_default().into()),
+            Self::Pieces(_) if bytes != 0 => Self::Unavailable(Unavailable::OptimizedOut),
+            other => other,
+        }
+    }
+
     /// Reads the `size` bytes that start `offset` bytes into the value.
     pub fn read(
         &self,
@@ -103,6 +116,12 @@ fn read_pieces(
 impl Places {
     pub fn unavailable(why: Unavailable) -> Self {
         Self::Same(Place::Unavailable(why))
+    }
+
+    pub(crate) fn each(lanes: LaneMask, mut place: impl FnMut(Lane) -> Place) -> Self {
+        let not_read = Place::Unavailable(Unavailable::other("not read"));
+        let all = LaneMask::below(lanes.span()).iter();
+        Self::Each(all.map(|lane| if lanes.contains(lane) { place(lane) } else { not_read.clone() }).collect())
     }
 
     pub fn get(&self, lane: Lane) -> Place {

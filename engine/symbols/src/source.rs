@@ -26,6 +26,7 @@ pub enum Language {
     Sycl,
     /// Device code only.
     OpenMp,
+    Fortran,
     #[default]
     Other,
 }

@@ -7,6 +7,9 @@ use crate::types::{Qualifier, Type, TypeKind};
 /// How many types one name may mention, since a damaged type can mention itself.
 const MAX_PARTS: usize = 200;
 
+/// The element of a Fortran string.
+pub(crate) const CHARACTER: &str = "character";
+
 pub(crate) fn spell(ty: &Type) -> String {
     Speller { parts_left: MAX_PARTS }.declare(ty, String::new())
 }
@@ -32,6 +35,11 @@ impl Speller {
                 let class = self.declare(class, String::new());
                 self.point(target, Space::Generic, format!("{class}::*{declarator}"))
             }
+            TypeKind::Array { element, count } if element.definition().name.as_deref() == Some(CHARACTER) => join(
+                &format!("{CHARACTER}(len={})", count.map_or(":".to_owned(), |count| count.to_string())),
+                &declarator,
+            ),
+            TypeKind::Shaped(shaped) => self.declare(&shaped.element, join(&shaped.bounds(), &declarator)),
             TypeKind::Array { element, count } => {
                 self.declare(element, format!("{declarator}[{}]", count.map(|n| n.to_string()).unwrap_or_default()))
             }

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use lanescope_target::Space;
 
-use crate::Location;
+use crate::Shaped;
+use crate::shaped::Quantity;
 
 /// Deeper chains of typedefs and arrays come only from damaged debug info.
 pub(crate) const MAX_CHAIN: usize = 64;
@@ -42,10 +43,9 @@ pub(crate) struct Definition {
 /// Where the length of a variable-length array is kept.
 #[derive(Clone)]
 pub(crate) struct Bound {
-    pub location: Location,
-    pub size: usize,
+    pub quantity: Quantity,
     /// 1 if it is the last index that is kept.
-    pub addend: u64,
+    pub addend: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +81,8 @@ pub enum TypeKind {
         element: Type,
         count: u64,
     },
+    /// Any array of Fortran's.
+    Shaped(Shaped),
     Record(Record),
     Typedef(Type),
     Qualified {
@@ -146,10 +148,24 @@ pub struct Record {
     pub incomplete: bool,
     /// A lambda's type, whose members are its captures. A captured `this` is named `this`.
     pub is_closure: bool,
+    /// Calls pass it by its address, because of what it declares itself. Its bases and members may also be a reason.
+    pub by_reference: bool,
+    pub virtual_methods: Vec<VirtualMethod>,
+    /// In bytes, where the source asks for one on the record or on a member.
+    pub alignment: Option<u64>,
     pub bases: Vec<Base>,
     pub members: Vec<Member>,
     pub constants: Vec<StaticConstant>,
     pub template_arguments: Vec<TemplateArgument>,
+}
+
+#[derive(Clone, Debug)]
+pub struct VirtualMethod {
+    pub name: Arc<str>,
+    /// A function type, with `this` as its first parameter.
+    pub ty: Type,
+    /// Its index in the vtable.
+    pub slot: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -388,6 +404,7 @@ impl Type {
             let (inner, count) = match ty.kind() {
                 TypeKind::Typedef(inner) | TypeKind::Qualified { inner, .. } => (inner, 1),
                 TypeKind::Array { element, count } => (element, (*count)?),
+                TypeKind::Shaped(shaped) => (&shaped.element, shaped.fixed_count()?),
                 TypeKind::Vector { element, count } => (element, count.checked_next_power_of_two()?),
                 TypeKind::Pointer { .. } | TypeKind::Reference { .. } => return copies.checked_mul(POINTER_SIZE),
                 TypeKind::MemberPointer { target, .. } => {

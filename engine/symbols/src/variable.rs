@@ -33,25 +33,24 @@ impl Variable {
 
     /// The variable's type, with the lengths that its variable-length arrays have in one lane.
     pub fn type_in(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lane: Lane) -> Type {
-        let length = |bound: &Bound| {
-            let lanes = LaneMask::only(lane);
-            let places = Machine::new(module, state, wave.id, frame).locate(&bound.location, lanes);
-            Some(places.read(state, wave.id, lanes, 0, bound.size).word(lane).ok()?.wrapping_add(bound.addend))
-        };
-        with_lengths(&self.ty, &length, MAX_CHAIN).unwrap_or_else(|| self.ty.clone())
+        with_lengths(&self.ty, &Machine::new(module, state, wave.id, frame), lane, MAX_CHAIN)
+            .unwrap_or_else(|| self.ty.clone())
     }
 }
 
 /// `None` if the type has no length to fill in.
-fn with_lengths(ty: &Type, length: &dyn Fn(&Bound) -> Option<u64>, depth: usize) -> Option<Type> {
-    let fill = |inner| with_lengths(inner, length, depth.checked_sub(1)?);
+fn with_lengths(ty: &Type, machine: &Machine<'_>, lane: Lane, depth: usize) -> Option<Type> {
+    let fill = |inner: &Type| with_lengths(inner, machine, lane, depth.checked_sub(1)?);
+    let filled = |inner: &Type| fill(inner).unwrap_or_else(|| inner.clone());
+    let length = |Bound { quantity, addend }: &Bound| {
+        u64::try_from(quantity.value(machine, lane).ok()?.checked_add(*addend)?).ok()
+    };
     let kind = match ty.kind() {
         TypeKind::Array { element, count } => match &ty.definition().bound {
-            Some(bound) => {
-                TypeKind::Array { element: fill(element).unwrap_or_else(|| element.clone()), count: length(bound) }
-            }
+            Some(bound) => TypeKind::Array { element: filled(element), count: length(bound) },
             None => TypeKind::Array { element: fill(element)?, count: *count },
         },
+        TypeKind::Shaped(shaped) => TypeKind::Shaped(shaped.in_frame(filled(&shaped.element), machine, lane)),
         TypeKind::Pointer { target, space } => TypeKind::Pointer { target: fill(target)?, space: *space },
         TypeKind::Reference { target, space, rvalue } => {
             TypeKind::Reference { target: fill(target)?, space: *space, rvalue: *rvalue }

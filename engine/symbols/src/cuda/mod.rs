@@ -1,14 +1,12 @@
 //! NVIDIA's dialect of ELF and DWARF.
 
-mod frames;
 mod line_info;
 mod registers;
 
 use std::sync::{Arc, OnceLock};
 
-use lanescope_target::{LaneMask, Space};
+use lanescope_target::{LaneMask, Register, Space};
 
-use frames::FrameTable;
 use line_info::LineInfo;
 use registers::RegisterMap;
 pub(crate) use registers::{is_ptx_register, register_size};
@@ -18,7 +16,7 @@ use crate::dwarf::{Dialect, Dwarf};
 use crate::elf::Elf;
 use crate::location::Machine;
 use crate::module::Readers;
-use crate::unwind::Rules;
+use crate::unwind::{GpuTables, Rules};
 use crate::{DebugLevel, Places};
 
 /// What the host compilers put before the name of the function that launches a kernel.
@@ -27,7 +25,7 @@ const STUB_PREFIX: &str = "__device_stub_";
 /// An image that the driver has relocated.
 pub(crate) struct Cubin {
     pub elf: Arc<Elf>,
-    frames: OnceLock<FrameTable>,
+    frames: OnceLock<GpuTables>,
     registers: OnceLock<RegisterMap>,
 }
 
@@ -45,8 +43,10 @@ impl Cubin {
     }
 
     pub fn unwind_rules(&self, address: u64) -> Option<Rules> {
-        let rules = self.frames.get_or_init(|| FrameTable::read(&self.elf)).rules(address)?;
-        self.elf.warnings.check("unwind table", rules)
+        let mut rules = self.frames.get_or_init(|| GpuTables::read(&self.elf, None)).rules(&self.elf, address)?;
+        // The table calls the stack pointer unchanged, even once it has moved.
+        rules.registers.insert(0, (Register(registers::STACK_POINTER), Rules::cfa_plus(0)));
+        Some(rules)
     }
 
     /// Where the machine's frame has a PTX register.

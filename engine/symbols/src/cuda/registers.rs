@@ -1,15 +1,14 @@
 //! Finds PTX registers, which the debug info names, among the hardware's.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use gimli::Reader;
-use lanescope_target::{LaneMask, Register, Space, Unavailable};
+use lanescope_target::{LaneMask, Space, Unavailable};
 
+use crate::Places;
 use crate::bytes::Slice;
 use crate::elf::Elf;
 use crate::location::{Expression, Machine, Op, join};
-use crate::{Place, Places};
 
 const INSTRUCTION_SIZE: u64 = 16;
 
@@ -90,25 +89,13 @@ impl RegisterMap {
 
 fn places_of(place: u32, machine: &Machine<'_>, lanes: LaneMask) -> Places {
     let (class, number) = (place >> 24, place & 0xff_ffff);
-    let register = |class: u32, number: u32| {
-        machine.frame.register_places(machine.state, machine.wave, lanes, Register((class << 24 | number).into()))
-    };
+    let register = |class: u32, number: u32| machine.register((class << 24 | number).into(), lanes);
     let on_stack = |op| machine.evaluate(&Expression::new(vec![op]), Space::Private, lanes);
     match class {
         PREDICATE | FULL | UNIFORM_PREDICATE | UNIFORM_FULL => register(class, number),
         HALF | UNIFORM_HALF => {
             let whole = register(class + 1, number / 2);
-            let half = |lane| match whole.get(lane) {
-                Place::Register { register, offset } => {
-                    Place::Register { register, offset: offset + 2 * (number % 2) as usize }
-                }
-                Place::Memory(address) => Place::Memory(address.plus(2 * u64::from(number % 2))),
-                Place::Bytes(bytes) => {
-                    Place::Bytes(Arc::from(bytes.get(2 * (number % 2) as usize..).unwrap_or_default()))
-                }
-                other => other,
-            };
-            Places::Each(LaneMask::below(lanes.span()).iter().map(half).collect())
+            Places::each(lanes, |lane| whole.get(lane).plus(2 * u64::from(number % 2)))
         }
         LOCAL_OFFSET => on_stack(Op::Constant(number.into())),
         REGISTER_OFFSET => on_stack(Op::RegisterValue {

@@ -124,6 +124,10 @@ impl<'a> Entry<'a> {
         find(self).or_else(|| self.origins().skip(1).find_map(|entry| find(&entry)))
     }
 
+    pub fn inherited_flag(&self, name: DwAt) -> bool {
+        self.inherited(|entry| entry.flag(name).then_some(())).is_some()
+    }
+
     pub fn name(&self) -> Option<String> {
         self.inherited(|entry| entry.text(dw::DW_AT_name))
     }

@@ -9,7 +9,8 @@ use gimli::{AttributeValue, constants as dw};
 use super::entry::{Entry, Key};
 use super::{Dialect, Dwarf};
 use crate::function::{Function, Routine, ScopeId, Scopes};
-use crate::{Language, names};
+use crate::location::{Binary, Op};
+use crate::{Language, Location, amd, names};
 
 impl Dwarf {
     pub(super) fn language(&self, unit: usize) -> Language {
@@ -21,6 +22,8 @@ impl Dwarf {
             dw::DW_LANG_OpenCL => Language::OpenCl,
             dw::DW_LANG_C89 | dw::DW_LANG_C | dw::DW_LANG_C99 | dw::DW_LANG_C11 | dw::DW_LANG_C17 => Language::C,
             _ if code.static_string().is_some_and(|name| name.starts_with("DW_LANG_C_plus_plus")) => Language::Cpp,
+            _ if code.static_string().is_some_and(|name| name.starts_with("DW_LANG_Fortran")) => Language::Fortran,
+            dw::DW_LANG_HIP => Language::Cpp,
             _ => Language::Other,
         }
     }
@@ -36,13 +39,21 @@ impl Dwarf {
         Some(Function {
             scopes: self.lower_scopes(entry, root),
             lines: self.lines_of(entry.key.unit()),
-            frame_base: entry.location(dw::DW_AT_frame_base).into_address(),
+            frame_base: self.frame_base(entry),
             language: self.language(entry.key.unit()),
             optimized: self.is_optimized(entry),
             // DW_AT_artificial is no guide: compilers set it on lambdas and on OpenMP regions.
             artificial: is_glue || entry.has(dw::DW_AT_trampoline),
             ranges,
         })
+    }
+
+    fn frame_base(&self, function: &Entry<'_>) -> Location {
+        let base = function.location(dw::DW_AT_frame_base).into_address();
+        if self.dialect != Dialect::Amd {
+            return base;
+        }
+        base.followed_by(&[Op::Constant(amd::Shape::of(&self.elf).stack_scale), Op::Binary(Binary::Divide)])
     }
 
     fn lower_scopes(&self, function: &Entry<'_>, root: Routine) -> Scopes {

@@ -101,7 +101,7 @@ pub(crate) fn read_rows(
 impl Dwarf {
     pub(super) fn files_of(&self, index: usize) -> &Arc<[Arc<Path>]> {
         let read = || {
-            let unit = self.unit(index)?;
+            let unit = self.skeleton(index)?;
             Some(self.file_names.read(unit.line_program.as_ref()?.header(), |value| unit.attr_string(value).ok()))
         };
         self.units[index].files.get_or_init(|| read().unwrap_or_default())
@@ -109,7 +109,7 @@ impl Dwarf {
 
     pub(super) fn lines_of(&self, index: usize) -> Arc<LineTable> {
         let read = || {
-            let program = self.unit(index)?.line_program.clone()?;
+            let program = self.skeleton(index)?.line_program.clone()?;
             let (mut sequences, mut rows) = (Vec::new(), Vec::new());
             let result = read_rows(program, |row, _| {
                 rows.push(row);

@@ -1,9 +1,12 @@
 //! Lowers DWARF 2 to 5 into the model, a unit or a function at a time.
 
+mod arrays;
+mod calls;
 mod entry;
 mod function;
 mod lines;
 mod outline;
+mod split;
 mod types;
 mod variables;
 
@@ -50,6 +53,7 @@ pub(crate) enum Dialect {
     Host,
     /// Address classes name memory spaces.
     Cuda,
+    Amd,
 }
 
 pub(crate) struct Dwarf {
@@ -59,6 +63,8 @@ pub(crate) struct Dwarf {
     /// Those of `.debug_info`, of the supplement's, and of `.debug_types`, each in their order.
     units: Vec<Unit>,
     signatures: HashMap<DebugTypeSignature, Key>,
+    skeletons: OnceLock<HashMap<gimli::DwoId, usize>>,
+    package: OnceLock<Option<gimli::DwarfPackage<Slice>>>,
     file_names: FileNames,
     files: OnceLock<Vec<Arc<Path>>>,
     /// Finds the unit and the function's entry for an address. It caches without locks of its own.
@@ -78,6 +84,7 @@ struct Unit {
     home: Home,
     header: UnitHeader<Slice>,
     parsed: OnceLock<Option<gimli::Unit<Slice>>>,
+    split: OnceLock<Option<split::Split>>,
     files: OnceLock<Arc<[Arc<Path>]>>,
     lines: OnceLock<Arc<LineTable>>,
     outline: OnceLock<Outline>,
@@ -114,8 +121,8 @@ impl Dwarf {
         let mut units = Vec::new();
         let mut add = |home, headers: &mut dyn Iterator<Item = gimli::Result<UnitHeader<Slice>>>| {
             for header in headers.map_while(|header| elf.warnings.check("debug info", header)) {
-                let (parsed, files, lines, outline) = Default::default();
-                units.push(Unit { home, header, parsed, files, lines, outline });
+                let (parsed, split, files, lines, outline) = Default::default();
+                units.push(Unit { home, header, parsed, split, files, lines, outline });
             }
         };
         add(Home::Info, &mut sections.units());
@@ -131,6 +138,8 @@ impl Dwarf {
             dialect,
             sections: Arc::new(sections),
             units,
+            skeletons: OnceLock::new(),
+            package: OnceLock::new(),
             file_names: FileNames::default(),
             files: OnceLock::new(),
             finder: OnceLock::new(),
@@ -142,7 +151,13 @@ impl Dwarf {
         self.elf.warnings.check("debug info", result)
     }
 
+    /// The unit that has the entries.
     fn unit(&self, index: usize) -> Option<gimli::UnitRef<'_, Slice>> {
+        self.split(index).map(|split| split.unit.unit_ref(&split.sections)).or_else(|| self.skeleton(index))
+    }
+
+    /// The unit as the image has it, with its lines.
+    fn skeleton(&self, index: usize) -> Option<gimli::UnitRef<'_, Slice>> {
         let unit = self.units.get(index)?;
         let sections = if unit.home == Home::Supplement { self.sections.sup()? } else { &self.sections };
         let parsed = unit.parsed.get_or_init(|| self.check(sections.unit(unit.header.clone()))).as_ref()?;
@@ -169,23 +184,24 @@ impl Dwarf {
         let mut files = [Some(&*self.sections), self.sections.sup()].into_iter().flatten();
         // The name ends there, or goes on with template arguments.
         let words = ['\0', '<', ' '].map(|end| format!("{identifier}{end}"));
-        files.any(|file| {
-            let texts = [file.debug_str.reader(), file.debug_info.reader(), file.debug_types.reader()];
-            words.iter().any(|word| texts.iter().any(|text| memmem::find(text, word.as_bytes()).is_some()))
-        })
+        !self.skeleton_units().is_empty()
+            || files.any(|file| {
+                let texts = [file.debug_str.reader(), file.debug_info.reader(), file.debug_types.reader()];
+                words.iter().any(|word| texts.iter().any(|text| memmem::find(text, word.as_bytes()).is_some()))
+            })
     }
 
     /// The unit that covers `address`, and the entry of the function there.
     fn find(&self, address: u64) -> Option<(usize, Option<Key>)> {
         let new_finder = || self.check(addr2line::Context::from_arc_dwarf(self.sections.clone())).map(Mutex::new);
         let finder = self.finder.get_or_init(new_finder).as_ref()?.lock();
-        let unit = finder.find_dwarf_and_unit(address).skip_all_loads()?;
-        if unit.dwo_id.is_some() {
-            self.elf.warnings.add("split debug info gives only lines here; build without -gsplit-dwarf");
-        }
-        let index = self.unit_holding(Home::Info, unit.header.offset().0)?;
+        let unit = self.with_split_units(finder.find_dwarf_and_unit(address))?;
+        let index = match unit.dwo_id {
+            Some(id) => *self.skeleton_units().get(&id)?,
+            None => self.unit_holding(Home::Info, unit.header.offset().0)?,
+        };
         let mut outermost = None;
-        if let Some(mut frames) = self.check(finder.find_frames(address).skip_all_loads()) {
+        if let Some(mut frames) = self.check(self.with_split_units(finder.find_frames(address))) {
             while let Some(Some(frame)) = self.check(frames.next()) {
                 outermost = frame.dw_die_offset;
             }

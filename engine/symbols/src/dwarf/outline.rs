@@ -41,9 +41,13 @@ pub(super) fn is_record(tag: DwTag) -> bool {
     matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
 }
 
+fn is_namespace(tag: DwTag) -> bool {
+    matches!(tag, dw::DW_TAG_namespace | dw::DW_TAG_module)
+}
+
 fn kind_of(tag: DwTag) -> Option<NameKind> {
     match tag {
-        dw::DW_TAG_variable => Some(NameKind::Variable),
+        dw::DW_TAG_variable | dw::DW_TAG_constant => Some(NameKind::Variable),
         dw::DW_TAG_enumerator => Some(NameKind::Enumerator),
         dw::DW_TAG_enumeration_type | dw::DW_TAG_typedef | dw::DW_TAG_base_type => Some(NameKind::Type),
         _ => is_record(tag).then_some(NameKind::Type),
@@ -67,8 +71,8 @@ impl Outline {
             let is_wanted = match tag {
                 dw::DW_TAG_subprogram => has_code() || !has(dw::DW_AT_declaration) || !self.is_in(parent, is_record),
                 dw::DW_TAG_inlined_subroutine => has_code(),
-                dw::DW_TAG_variable => !self.is_in(parent, |tag| tag == dw::DW_TAG_subprogram),
-                _ => tag == dw::DW_TAG_namespace || kind_of(tag).is_some(),
+                dw::DW_TAG_variable | dw::DW_TAG_constant => !self.is_in(parent, |tag| tag == dw::DW_TAG_subprogram),
+                _ => is_namespace(tag) || kind_of(tag).is_some(),
             };
             if !is_wanted {
                 entries.skip_attributes(abbreviation.attributes())?;
@@ -182,7 +186,10 @@ impl Dwarf {
         let mut found = Vec::new();
         for node in outline.nodes.iter().filter(is_named).filter(|node| kind_of(node.tag) == Some(kind)) {
             let Some(entry) = self.entry(node.key) else { continue };
-            let mut add = |scope: String, key: Key| found.push(Declaration { name: scope + &node.name, key: key.0 });
+            let is_in_module = outline.is_in(node.parent, |tag| tag == dw::DW_TAG_module);
+            let mut add = |scope: String, key: Key| {
+                found.push(Declaration { name: scope + &node.name, key: key.0, is_in_module })
+            };
             match (kind, outline.outwards(node.parent).next()) {
                 (NameKind::Enumerator, Some(ty)) => {
                     add(self.qualifier(&entry), ty.key);
@@ -201,7 +208,7 @@ impl Dwarf {
     pub(super) fn names_in(&self, index: usize, prefix: &str) -> Vec<String> {
         let outline = self.outline(index);
         let last = prefix.rsplit("::").next().unwrap_or(prefix);
-        let is_open = |node: &Node| node.tag == dw::DW_TAG_namespace || node.tag == dw::DW_TAG_enumeration_type;
+        let is_open = |node: &Node| is_namespace(node.tag) || node.tag == dw::DW_TAG_enumeration_type;
         let candidates = outline.nodes.iter().filter(|node| !node.has_origin || node.tag != dw::DW_TAG_subprogram);
         let names = candidates.filter(|node| outline.outwards(node.parent).all(is_open)).filter_map(|node| {
             let own =

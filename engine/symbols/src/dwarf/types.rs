@@ -5,16 +5,17 @@ use std::sync::Arc;
 use gimli::{AttributeValue, DwAte, constants as dw};
 use lanescope_target::Space;
 
-use super::Dwarf;
+use super::arrays::{array, string};
 use super::entry::{Entry, Key, Value};
 use super::outline::{is_record, scope_name};
 use super::variables::constant_bytes;
+use super::{Dialect, Dwarf};
 use crate::debug_info::{DataInfo, NameKind};
 use crate::location::{Binary, Op, Part, decode};
-use crate::types::{Bound, Definition, MAX_CHAIN, TypeSource};
+use crate::types::{Definition, MAX_CHAIN, TypeSource};
 use crate::{
-    Base, BaseOffset, BitField, Enum, Enumerator, FloatKind, Location, Member, Qualifier, Record, RecordKind,
-    StaticConstant, TemplateArgument, Type, TypeKind, names,
+    Base, BaseOffset, BitField, Enum, Enumerator, FloatKind, Member, Qualifier, Record, RecordKind, StaticConstant,
+    TemplateArgument, Type, TypeKind, names,
 };
 
 impl TypeSource for Dwarf {
@@ -40,6 +41,7 @@ impl Dwarf {
             dw::DW_TAG_typedef | dw::DW_TAG_template_alias => return named(TypeKind::Typedef(target)),
             dw::DW_TAG_enumeration_type => return named(TypeKind::Enum(enumeration(entry))),
             dw::DW_TAG_array_type => return Some(array(entry, target)),
+            dw::DW_TAG_string_type => return Some(string(entry)),
             tag if is_record(tag) => {
                 let whole = entry.flag(dw::DW_AT_declaration).then(|| self.complete(entry)).flatten();
                 let entry = whole.as_ref().unwrap_or(entry);
@@ -57,14 +59,12 @@ impl Dwarf {
                 let class = Type::lazy(self.clone(), entry.reference(dw::DW_AT_containing_type)?.0);
                 TypeKind::MemberPointer { class, target }
             }
-            dw::DW_TAG_subroutine_type | dw::DW_TAG_subprogram => {
-                let parameters = entry.children(&[dw::DW_TAG_formal_parameter]).map(|child| self.type_named_by(&child));
-                let variadic = entry.children(&[dw::DW_TAG_unspecified_parameters]).next().is_some();
-                TypeKind::Function { result: target, parameters: parameters.collect(), variadic }
-            }
+            dw::DW_TAG_subroutine_type | dw::DW_TAG_subprogram => self.function_type(entry),
             _ => return None,
         };
-        Some(Definition::unnamed(kind))
+        // On an AMD GPU an offset into shared or private memory has 32 bits.
+        let is_short = self.dialect == Dialect::Amd && matches!(space, Space::Shared | Space::Private);
+        Some(Definition { size: is_short.then_some(4), ..Definition::unnamed(kind) })
     }
 
     /// The definition, in some other unit, of a record that is only declared.
@@ -83,12 +83,19 @@ impl Dwarf {
             _ => RecordKind::Struct,
         };
         let (incomplete, is_closure) = (entry.flag(dw::DW_AT_declaration), entry.is_closure(entry.name().as_deref()));
-        let mut record = Record { kind, incomplete, is_closure, ..Record::default() };
+        let methods: Vec<_> = entry.children(&[dw::DW_TAG_subprogram]).collect();
+        let virtual_methods = methods.iter().filter_map(|method| self.virtual_method(method)).collect();
+        let by_reference = entry.is_passed_by_reference(&methods);
+        let alignment = entry.number(dw::DW_AT_alignment);
+        let mut record =
+            Record { alignment, kind, incomplete, is_closure, by_reference, virtual_methods, ..Record::default() };
         let arguments = [dw::DW_TAG_template_type_parameter, dw::DW_TAG_template_value_parameter];
         let others =
             [dw::DW_TAG_member, dw::DW_TAG_variable, dw::DW_TAG_inheritance, dw::DW_TAG_GNU_template_parameter_pack];
         for child in entry.children(&[&arguments[..], &others].concat()) {
             let (name, ty) = (child.name().unwrap_or_default(), self.type_named_by(&child));
+            record.alignment =
+                record.alignment.max(child.number(dw::DW_AT_alignment).filter(|_| child.tag() == dw::DW_TAG_member));
             match child.tag() {
                 dw::DW_TAG_inheritance => record.bases.push(Base { ty, offset: offset_in_record(&child) }),
                 dw::DW_TAG_member if !child.flag(dw::DW_AT_declaration) && !child.flag(dw::DW_AT_external) => {
@@ -130,16 +137,16 @@ impl Entry<'_> {
     }
 
     /// The types that this entry's type stands for, down through typedefs, qualifiers and enumerations.
-    fn underlying(&self) -> impl Iterator<Item = Self> {
+    pub fn underlying(&self) -> impl Iterator<Item = Self> {
         std::iter::successors(self.follow(dw::DW_AT_type), |entry| entry.follow(dw::DW_AT_type)).take(MAX_CHAIN)
     }
 
-    fn underlying_size(&self) -> Option<u64> {
+    pub fn underlying_size(&self) -> Option<u64> {
         self.underlying().find_map(|entry| entry.number(dw::DW_AT_byte_size))
     }
 }
 
-fn integer(value: &Value) -> Option<i128> {
+pub(super) fn integer(value: &Value) -> Option<i128> {
     match *value {
         AttributeValue::Sdata(value) => Some(value.into()),
         _ => value.udata_value().map(i128::from),
@@ -175,40 +182,6 @@ fn enumeration(entry: &Entry<'_>) -> Enum {
         None => enumerators.iter().any(|enumerator| enumerator.value < 0),
     };
     Enum::new(signed, entry.number(dw::DW_AT_byte_size), enumerators)
-}
-
-fn array(entry: &Entry<'_>, element: Type) -> Definition {
-    let mut dimensions: Vec<_> =
-        entry.children(&[dw::DW_TAG_subrange_type]).take(MAX_CHAIN).map(|range| length(&range)).collect();
-    if let [(Some(count), _)] = dimensions[..]
-        && entry.flag(dw::DW_AT_GNU_vector)
-    {
-        return Definition::unnamed(TypeKind::Vector { element, count });
-    }
-    let wrap =
-        |element, (count, bound)| Definition { bound, ..Definition::unnamed(TypeKind::Array { element, count }) };
-    let innermost = wrap(element, dimensions.pop().unwrap_or((None, None)));
-    dimensions.into_iter().rev().fold(innermost, |inner, dimension| wrap(inner.into(), dimension))
-}
-
-fn length(range: &Entry<'_>) -> (Option<u64>, Option<Bound>) {
-    let (name, addend) = if range.has(dw::DW_AT_count) { (dw::DW_AT_count, 0) } else { (dw::DW_AT_upper_bound, 1) };
-    let bound = |location, size| (None, Some(Bound { location, size, addend }));
-    match range.raw_value(name) {
-        Some(AttributeValue::Exprloc(gimli::Expression(bytes)) | AttributeValue::Block(bytes)) => {
-            bound(Location::always(decode(&bytes, range).between(&[], &[Op::StackValue])), 8)
-        }
-        // gcc gives an empty array a last index of -1, in any form.
-        Some(value) if let Some(value) = integer(&value) => {
-            ((value != -1 || addend == 1).then(|| (value as u64).wrapping_add(addend)), None)
-        }
-        _ => match range.follow(name) {
-            Some(variable) => {
-                bound(variable.variable_location(), variable.underlying_size().unwrap_or(8).min(8) as usize)
-            }
-            None => (None, None),
-        },
-    }
 }
 
 fn offset_in_record(entry: &Entry<'_>) -> BaseOffset {

@@ -12,7 +12,9 @@ use crate::debug_info::{DataInfo, DebugInfo, Declaration, NameKind};
 use crate::function::{Function, ScopeId};
 use crate::location::{BaseType, Expression, Op, Part, Tables, decode};
 use crate::symbol_table::SymbolKind;
-use crate::{Location, Type, Variable};
+use crate::{Language, Location, Type, Variable, amd, cuda};
+
+const LLVM_ADDRESS_SPACE: DwAt = DwAt(0x3e10);
 
 impl Tables for Entry<'_> {
     fn address(&self, index: u64) -> Option<u64> {
@@ -43,8 +45,10 @@ pub(super) fn constant_bytes(value: &Value) -> Option<Arc<[u8]>> {
 
 impl Entry<'_> {
     pub fn space(&self) -> Space {
-        match self.number(dw::DW_AT_address_class) {
-            Some(class) if self.dwarf.dialect == Dialect::Cuda => crate::cuda::space_of_class(class),
+        let class = self.number(dw::DW_AT_address_class).or(self.number(LLVM_ADDRESS_SPACE));
+        match (self.dwarf.dialect, class) {
+            (Dialect::Cuda, Some(class)) => cuda::space_of_class(class),
+            (Dialect::Amd, Some(class)) if let Op::InSpace(space) = amd::in_space(class) => space,
             _ => Space::Generic,
         }
     }
@@ -91,30 +95,50 @@ impl Dwarf {
             line: declared.as_ref().map_or(0, |declared| declared.line),
             file: declared.map(|declared| declared.file),
             is_parameter: entry.tag() == dw::DW_TAG_formal_parameter,
-            artificial: entry.inherited(|entry| entry.flag(dw::DW_AT_artificial).then_some(())).is_some(),
+            artificial: entry.inherited_flag(dw::DW_AT_artificial),
             shadowed: false,
             location: entry.variable_location(),
         }
     }
 
     fn shared_in(self: &Arc<Self>, scope: &Entry<'_>, max_depth: isize) -> Vec<Variable> {
-        let variables = scope.descendants(max_depth, |tag| tag == dw::DW_TAG_variable);
-        variables
-            .iter()
-            .filter(|(_, entry)| entry.space() == Space::Shared)
-            .map(|(_, entry)| self.variable(entry))
-            .collect()
+        let entries = scope.descendants(max_depth, |tag| tag == dw::DW_TAG_variable);
+        let shared = entries.iter().filter(|(_, entry)| entry.location(dw::DW_AT_location).is_shared());
+        shared.map(|(_, entry)| self.variable(entry)).collect()
+    }
+
+    /// Upstream LLVM gives a shared variable on an AMD GPU no location. One that fills its kernel's segment starts it.
+    fn only_shared(self: &Arc<Self>, function: &Function) -> Option<(Key, Variable)> {
+        let kernel = self.entry(Key(function.key())).filter(|_| self.dialect == Dialect::Amd && !function.optimized)?;
+        let entries = kernel.descendants(isize::MAX, |tag| tag == dw::DW_TAG_variable);
+        let is_placed = |entry: &Entry<'_>| {
+            [dw::DW_AT_location, dw::DW_AT_const_value, dw::DW_AT_declaration].iter().any(|&name| entry.has(name))
+        };
+        let mut unplaced = entries.iter().map(|(_, entry)| entry).filter(|entry| !is_placed(entry));
+        let entry = unplaced.next().filter(|_| unplaced.next().is_none())?;
+        let location = Location::always(Expression::new(vec![Op::Constant(0), Op::InSpace(Space::Shared)]));
+        let variable = Variable { location, ..self.variable(entry) };
+        let size = amd::shared_size(&self.elf, &kernel.linkage_name().or_else(|| kernel.name())?)?;
+        (variable.ty.size() == Some(size)).then_some((entry.key, variable))
     }
 }
 
-fn own_variables<'a>(scope: &Entry<'a>) -> Vec<Entry<'a>> {
-    const TAGS: [gimli::DwTag; 3] =
-        [dw::DW_TAG_formal_parameter, dw::DW_TAG_variable, dw::DW_TAG_GNU_formal_parameter_pack];
-    let children = scope.children(&TAGS).flat_map(|child| match child.tag() {
-        dw::DW_TAG_GNU_formal_parameter_pack => child.children(&TAGS[..1]).collect(),
-        _ => vec![child],
+pub(super) fn own_variables<'a>(scope: &Entry<'a>) -> Vec<Entry<'a>> {
+    const VARIABLES: [gimli::DwTag; 3] = [dw::DW_TAG_formal_parameter, dw::DW_TAG_variable, dw::DW_TAG_constant];
+    const GROUPS: [gimli::DwTag; 2] = [dw::DW_TAG_GNU_formal_parameter_pack, dw::DW_TAG_common_block];
+    let children = scope.children(&[&VARIABLES[..], &GROUPS].concat());
+    let all = children.flat_map(|child| {
+        if GROUPS.contains(&child.tag()) { child.children(&VARIABLES).collect() } else { vec![child] }
     });
-    children.filter(|child| !child.flag(dw::DW_AT_declaration)).collect()
+    all.filter(|child| !child.flag(dw::DW_AT_declaration)).collect()
+}
+
+/// gfortran passes a string's length as a hidden argument, and gives a function's result a prefix.
+fn as_in_fortran(mut variable: Variable) -> Option<Variable> {
+    if let Some(name) = variable.name.strip_prefix("__result_") {
+        variable.name = name.into();
+    }
+    (!variable.name.starts_with('_')).then_some(variable)
 }
 
 impl DataInfo for Dwarf {
@@ -126,12 +150,21 @@ impl DataInfo for Dwarf {
             let present: HashSet<_> = entries.iter().map(Entry::name).collect();
             entries.extend(own_variables(&origin).into_iter().filter(|entry| !present.contains(&entry.name())));
         }
-        entries.iter().map(|entry| self.variable(entry)).collect()
+        let shared = self.only_shared(function);
+        let variables = entries.iter().map(|entry| match &shared {
+            Some((key, variable)) if *key == entry.key => variable.clone(),
+            _ => self.variable(entry),
+        });
+        if function.language == Language::Fortran {
+            variables.filter_map(as_in_fortran).collect()
+        } else {
+            variables.collect()
+        }
     }
 
     /// Nothing says which kernel has called a function, so another function's are listed only if there is one kernel.
     fn shared_variables(self: Arc<Self>, function: &Function) -> Vec<Variable> {
-        let key = Key(function.scopes.get(ScopeId::ROOT).key);
+        let key = Key(function.key());
         let mut found = match self.entry(key) {
             _ if self.dialect == Dialect::Host => Vec::new(),
             _ if self.elf.cuda_kernel_count() == 1 => {
@@ -144,6 +177,7 @@ impl DataInfo for Dwarf {
             }
             None => Vec::new(),
         };
+        found.extend(self.only_shared(function).map(|(_, variable)| variable));
         let mut seen = HashSet::new();
         found.retain(|variable| !variable.location.is_nowhere() && seen.insert((variable.name.clone(), variable.line)));
         found
@@ -153,16 +187,13 @@ impl DataInfo for Dwarf {
         if !self.may_name(identifier) {
             return Vec::new();
         }
-        let own = near
-            .and_then(|address| self.function_at(address))
-            .map(|function| Key(function.scopes.get(ScopeId::ROOT).key).unit());
+        let own = near.and_then(|address| self.function_at(address)).map(|function| Key(function.key()).unit());
         let mut found = self.each_unit(|index| self.declarations_in(index, kind, identifier));
         // Another unit's static is a last resort.
         found.sort_by_cached_key(|declaration| {
             let entry = self.entry(Key(declaration.key));
-            let is_external =
-                entry.and_then(|entry| entry.inherited(|entry| entry.flag(dw::DW_AT_external).then_some(())));
-            (Some(Key(declaration.key).unit()) != own, is_external.is_none())
+            let is_external = entry.is_some_and(|entry| entry.inherited_flag(dw::DW_AT_external));
+            (Some(Key(declaration.key).unit()) != own, !is_external)
         });
         found
     }
@@ -170,7 +201,7 @@ impl DataInfo for Dwarf {
     fn global(self: Arc<Self>, key: u64) -> Option<Variable> {
         let entry = self.entry(Key(key))?;
         let mut variable = self.variable(&entry);
-        let is_external = entry.inherited(|entry| entry.flag(dw::DW_AT_external).then_some(())).is_some();
+        let is_external = entry.inherited_flag(dw::DW_AT_external);
         let symbol = entry.linkage_name().unwrap_or_else(|| variable.name.to_string());
         if let Some(slot) = self.elf.slot_of(&symbol).filter(|_| is_external) {
             variable.location = Location::always(Expression::new(vec![Op::Address(slot), Op::Deref(8)]));
@@ -183,6 +214,23 @@ impl DataInfo for Dwarf {
             variable.location = kept.map(address).unwrap_or_default();
         }
         Some(variable)
+    }
+
+    fn scoped_name(&self, function: &Function) -> Option<String> {
+        let entry = self.entry(Key(function.key()))?;
+        Some(self.qualifier(&entry) + &entry.name()?)
+    }
+
+    fn has_this(&self, function: &Function) -> bool {
+        self.entry(Key(function.key())).is_some_and(|entry| entry.has_this())
+    }
+
+    fn argument_passed(&self, function: &Function, return_address: u64, register: u64) -> Option<(String, Location)> {
+        self.entry(Key(function.key()))?.argument_passed(return_address, register)
+    }
+
+    fn has_tail_calls(&self, function: &Function) -> bool {
+        self.entry(Key(function.key())).is_none_or(|entry| entry.has_tail_calls())
     }
 
     fn type_of(self: Arc<Self>, key: u64) -> Type {

@@ -78,8 +78,9 @@ fn block_of_program(file: &File<'_>) -> Option<ThreadLocal> {
 
 impl Elf {
     fn slots(&self) -> &Slots {
-        self.dynamic
-            .get_or_init(|| self.file().filter(|_| !self.is_cubin).map(|file| Slots::read(&file)).unwrap_or_default())
+        self.dynamic.get_or_init(|| {
+            self.file().filter(|_| self.machine == elf::EM_X86_64).map(|file| Slots::read(&file)).unwrap_or_default()
+        })
     }
 
     /// The slot that holds the address of an exported object. The program may have its own copy, which is the one in use.

@@ -7,7 +7,7 @@ mod symbols;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::{ElfFile64, ElfSection64, FileHeader, ProgramHeader, SectionHeader};
@@ -27,7 +27,7 @@ pub(crate) struct Elf {
     bytes: Slice,
     path: Option<PathBuf>,
     pub warnings: Arc<Warnings>,
-    is_cubin: bool,
+    pub machine: elf::Machine,
     /// Sorted, as is `code`.
     mapped: Vec<Range<u64>>,
     code: Vec<Range<u64>>,
@@ -39,7 +39,7 @@ pub(crate) struct Elf {
 impl Elf {
     pub fn parse(bytes: Slice, path: Option<PathBuf>, warnings: Arc<Warnings>) -> object::Result<Self> {
         let file = File::parse(bytes.bytes())?;
-        let is_cubin = file.elf_header().e_machine(LittleEndian) == elf::EM_CUDA;
+        let machine = file.elf_header().e_machine(LittleEndian);
         // Address 0 is that of a function that was discarded, or that is not loaded yet.
         let sections = |flag| {
             let flagged =
@@ -55,13 +55,13 @@ impl Elf {
         let has_sections = file.sections().next().is_some();
         let code = if has_sections { sections(elf::SHF_EXECINSTR) } else { segments(elf::PF_X) };
         let mapped = match file.kind() {
-            _ if is_cubin => code.clone(),
+            _ if machine == elf::EM_CUDA => code.clone(),
             // Code from a JIT compiler, which puts the address of each section in its header.
             ObjectKind::Relocatable => sections(elf::SHF_ALLOC),
             _ => vec![hull(&segments(elf::PF_R))],
         };
         let (symbols, dynamic, separate) = Default::default();
-        Ok(Self { bytes, path, warnings, is_cubin, mapped, code, symbols, dynamic, separate })
+        Ok(Self { bytes, path, warnings, machine, mapped, code, symbols, dynamic, separate })
     }
 
     /// Reads only the headers.
@@ -69,8 +69,20 @@ impl Elf {
         File::parse(self.bytes.bytes()).ok()
     }
 
-    pub fn is_cubin(&self) -> bool {
-        self.is_cubin
+    fn is_cubin(&self) -> bool {
+        self.machine == elf::EM_CUDA
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// What the image itself has at an address.
+    pub fn bytes_at(&self, address: u64, size: u64) -> Option<&[u8]> {
+        let file = self.file()?;
+        file.sections()
+            .filter(|section| section.address() != 0)
+            .find_map(|section| section.data_range(address, size).ok()?)
     }
 
     pub fn extent(&self) -> Range<u64> {
@@ -107,7 +119,7 @@ impl Elf {
         }
         let mut contents = stored.decompress()?;
         // The driver has relocated a cubin, and left its relocations in it.
-        if file.kind() == ObjectKind::Relocatable && !self.is_cubin {
+        if file.kind() == ObjectKind::Relocatable && !self.is_cubin() {
             relocate::apply(file, section, &mut contents);
         }
         Ok(match contents {

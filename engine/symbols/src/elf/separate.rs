@@ -38,7 +38,7 @@ impl Elf {
         Some(self.path.as_ref()?.canonicalize().ok()?.parent()?.to_owned())
     }
 
-    fn open(&self, path: &Path) -> Option<Self> {
+    pub fn open(&self, path: &Path) -> Option<Self> {
         let parsed = Self::parse(bytes::map(path).ok()?, Some(path.to_owned()), self.warnings.clone());
         self.warnings.check(&format!("debug file {}", path.display()), parsed)
     }

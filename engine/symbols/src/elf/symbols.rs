@@ -59,7 +59,7 @@ impl Elf {
             };
             let name = name.split('@').next().filter(|name| !name.is_empty())?;
             // A cubin gives shared variables an offset for an address.
-            let is_offset = self.is_cubin && address <= u32::MAX.into();
+            let is_offset = self.is_cubin() && address <= u32::MAX.into();
             (address != 0 && !is_offset).then(|| Symbol {
                 name: name.into(),
                 range: span(address, symbol.size()),

@@ -1,9 +1,13 @@
 //! Decodes DWARF expressions. gimli cannot: its register numbers have 16 bits, and GPUs' have up to 64.
 
 use gimli::{DwOp, EndianSlice, LittleEndian, Reader, constants as dw};
-use lanescope_target::Unavailable;
+use lanescope_target::{Space, Unavailable};
 
 use super::{Binary, Expression, Op, Part};
+use crate::amd;
+
+/// Introduces one of the operations that LLVM has added for AMD.
+const LLVM_USER: DwOp = DwOp(0xe9);
 
 /// The parts of a unit that an expression can refer to. Unwind rules have none.
 pub(crate) trait Tables {
@@ -88,6 +92,10 @@ impl Decoder<'_> {
             dw::DW_OP_bit_piece => return Ok(Some((self.input.read_uleb128()?, self.input.read_uleb128()?))),
             dw::DW_OP_nop | dw::DW_OP_GNU_uninit => return Ok(None),
             dw::DW_OP_stack_value => self.part.ops.push(Op::StackValue),
+            dw::DW_OP_xderef if matches!(self.part.ops[..], [.., Op::Constant(_), Op::Swap]) => {
+                self.drop_space_marker()
+            }
+            LLVM_USER => self.llvm_operation()?,
             dw::DW_OP_convert | dw::DW_OP_GNU_convert => self.convert()?,
             _ => {
                 if self.part.typed.is_some() {
@@ -98,6 +106,60 @@ impl Decoder<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Clang ends each location on an AMD GPU with a load from an address space, though none is meant.
+    fn drop_space_marker(&mut self) {
+        let ops = &mut self.part.ops;
+        // Clang 15 marks shared variables with 2, and gives them no usable address.
+        let is_shared = ops[ops.len() - 2] == Op::Constant(2);
+        ops.truncate(ops.len() - 2);
+        match ops[..] {
+            [Op::FrameBase, ..] => {}
+            [Op::Address(_)] if !is_shared => {}
+            [Op::RegisterValue { register, .. }] if amd::is_stack_register(register) => {
+                ops.push(Op::InSpace(Space::Private))
+            }
+            // In optimised code a register with this ending may hold the value or its address, and nothing says which.
+            _ => ops.push(Op::Fail(Unavailable::OptimizedOut)),
+        }
+    }
+
+    fn llvm_operation(&mut self) -> gimli::Result<()> {
+        let ops = &mut self.part.ops;
+        match self.input.read_uleb128()? {
+            // A no-op, and the end of a list of pieces.
+            1 | 10 => {}
+            code @ (2 | 9) => {
+                let space = if let Some(Op::Constant(space)) = ops.pop() { amd::in_space(space) } else { damaged() };
+                if code == 9 {
+                    ops.push(Op::RegisterValue {
+                        register: self.input.read_uleb128()?,
+                        offset: self.input.read_sleb128()?,
+                    });
+                }
+                ops.push(space);
+            }
+            3 => ops.push(Op::Lane),
+            4 => ops.push(Op::Offset),
+            5 => ops.extend([Op::Constant(self.input.read_uleb128()?), Op::Offset]),
+            8 => ops.push(Op::Fail(Unavailable::OptimizedOut)),
+            code => {
+                ops.push(Op::unsupported(format_args!("LLVM's operation {code}")));
+                self.input.empty();
+            }
+        }
+        Ok(())
+    }
+
+    fn entry_value(&mut self) -> gimli::Result<Op> {
+        // Looking at the bytes, and not decoding them, keeps damaged input from nesting.
+        Ok(match *self.block()? {
+            [code] if (dw::DW_OP_reg0.0..=dw::DW_OP_reg31.0).contains(&code) => {
+                Op::EntryValue((code - dw::DW_OP_reg0.0).into())
+            }
+            _ => Op::Fail(Unavailable::OptimizedOut),
+        })
     }
 
     fn convert(&mut self) -> gimli::Result<()> {
@@ -200,10 +262,9 @@ impl Decoder<'_> {
             dw::DW_OP_deref_type | dw::DW_OP_GNU_deref_type => {
                 input.read_u8().and_then(|size| self.typed(Op::Deref(size)))?
             }
-            // These ask for what a caller once held, or point at what has no address.
-            dw::DW_OP_entry_value | dw::DW_OP_GNU_entry_value => {
-                self.block().map(|_| Op::Fail(Unavailable::OptimizedOut))?
-            }
+            dw::DW_OP_push_object_address => Op::Object,
+            dw::DW_OP_entry_value | dw::DW_OP_GNU_entry_value => self.entry_value()?,
+            // These ask for an argument that was never passed, or point at what has no address.
             dw::DW_OP_GNU_parameter_ref => input.read_u32().map(|_| Op::Fail(Unavailable::OptimizedOut))?,
             dw::DW_OP_implicit_pointer | dw::DW_OP_GNU_implicit_pointer => {
                 self.give_up(Op::Fail(Unavailable::OptimizedOut))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_target::Unavailable;
+use lanescope_target::{Space, Unavailable};
 
 /// One part for a whole value, or one for each of its pieces.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub(crate) struct Expression(Arc<[Part]>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Part {
-    /// Unless one of them ends the part, the value is in memory, at the address that they leave on the stack.
+    /// They leave the place on the stack. A number there is an address in memory.
     pub ops: Vec<Op>,
     /// Its size and its offset in its place, both in bits.
     pub piece: Option<(u64, u64)>,
@@ -25,6 +25,17 @@ pub(crate) enum Op {
         register: u64,
         offset: i64,
     },
+    /// What the register held when the function was entered.
+    EntryValue(u64),
+    /// The address of the object whose type has the expression.
+    Object,
+    Lane,
+    /// Makes an address one of this space.
+    InSpace(Space),
+    /// Makes an address one of the whole wave's private memory.
+    Interleaved,
+    /// Moves a place by a number of bytes.
+    Offset,
     FrameBase,
     Cfa,
     /// Turns an offset into the module's thread-local block into an address.
@@ -47,9 +58,9 @@ pub(crate) enum Op {
     /// By this many operations, from the next one.
     Jump(isize),
     JumpUnlessZero(isize),
-    /// Ends the part: the value is in this register.
+    /// Pushes the register as a place.
     Register(u64),
-    /// Ends the part: the value is the top of the stack.
+    /// Turns a number into a place that holds it.
     StackValue,
     /// Ends the part with its value.
     Bytes(Arc<[u8]>),

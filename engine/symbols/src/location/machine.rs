@@ -1,63 +1,70 @@
-//! Runs a location expression in many lanes at once, so that each register or slot costs one call to the back end.
+//! Evaluates locations in a frame: it knows the frame's registers and bases, and leaves the stack to [`run`].
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use lanescope_target::{Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId};
 
-use super::{Binary, Expression, Location, Op, Part};
+use super::run::{damaged, run};
+use super::{Expression, Location, Op, Part};
 use crate::module::Architecture;
-use crate::{Frame, Module, Piece, Place, Places};
+use crate::{Frame, Module, Piece, Place, Places, amd, cuda};
 
 /// Expressions can loop, and a damaged frame base can refer to itself.
-const MAX_STEPS: u32 = 10_000;
+const MAX_STEPS: u32 = 50_000;
 const MAX_NESTING: u32 = 4;
 
 pub(crate) struct Machine<'a> {
-    pub module: &'a Module,
     pub state: &'a dyn Inspect,
     pub wave: WaveId,
-    pub frame: &'a Frame,
-    steps: Cell<u32>,
+    subject: Subject<'a>,
+    steps: Budget,
     nesting: Cell<u32>,
 }
 
-/// An entry of the stack, indexed by lane.
-#[derive(Clone)]
-struct Words {
-    values: Vec<u64>,
-    /// What the values refer to, if they are addresses.
-    space: Space,
-}
+/// The steps taken so far, also in the frames that an answer has led to.
+#[derive(Clone, Default)]
+pub(crate) struct Budget(Rc<Cell<u32>>);
 
-/// Lanes that have taken the same jumps.
-#[derive(Clone)]
-struct Path {
-    lanes: LaneMask,
-    next: usize,
-    stack: Vec<Words>,
-}
-
-/// One part's evaluation.
-struct Run<'a> {
-    machine: &'a Machine<'a>,
-    space: Space,
-    span: usize,
-    waiting: Vec<Path>,
-    ended: Vec<(LaneMask, Places)>,
-}
-
-fn damaged() -> Unavailable {
-    Unavailable::other("its location is damaged")
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Frame(&'a Module, &'a Frame),
+    /// The address of an array's descriptor.
+    Object(u64),
 }
 
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module, state: &'a dyn Inspect, wave: WaveId, frame: &'a Frame) -> Self {
-        Self { module, state, wave, frame, steps: Cell::new(0), nesting: Cell::new(0) }
+        Self { state, wave, subject: Subject::Frame(module, frame), steps: Budget::default(), nesting: Cell::new(0) }
+    }
+
+    /// For the rules of a type, which see one object and no frame.
+    pub fn for_object(state: &'a dyn Inspect, wave: WaveId, address: u64) -> Self {
+        Self { state, wave, subject: Subject::Object(address), steps: Budget::default(), nesting: Cell::new(0) }
+    }
+
+    pub fn sharing(self, budget: &Budget) -> Self {
+        Self { steps: budget.clone(), ..self }
+    }
+
+    pub fn frame(&self) -> Result<(&'a Module, &'a Frame), Unavailable> {
+        match self.subject {
+            Subject::Frame(module, frame) => Ok((module, frame)),
+            Subject::Object(_) => Err(Unavailable::other("its size is known only in its own function")),
+        }
+    }
+
+    pub(super) fn object(&self) -> Result<u64, Unavailable> {
+        if let Subject::Object(address) = self.subject { Ok(address) } else { Err(damaged()) }
+    }
+
+    pub(super) fn architecture(&self) -> Architecture<'a> {
+        self.frame().map_or(Architecture::Host, |(module, _)| module.architecture())
     }
 
     /// The frame's place in the image's own addresses.
     pub fn address(&self) -> u64 {
-        self.module.own(self.frame.lookup_pc)
+        self.frame().map_or(0, |(module, frame)| module.own(frame.lookup_pc))
     }
 
     pub fn locate(&self, location: &Location, lanes: LaneMask) -> Places {
@@ -69,79 +76,91 @@ impl<'a> Machine<'a> {
 
     pub fn evaluate(&self, expression: &Expression, space: Space, lanes: LaneMask) -> Places {
         if let [Part { ops, piece: None }] = expression.parts() {
-            return self.run(ops, space, lanes);
+            return self.part(ops, space, lanes);
         }
         let pieces =
-            expression.parts().iter().filter_map(|part| Some((self.run(&part.ops, space, lanes), part.piece?)));
+            expression.parts().iter().filter_map(|part| Some((self.part(&part.ops, space, lanes), part.piece?)));
         join(&pieces.collect::<Vec<_>>(), lanes)
     }
 
-    fn run(&self, ops: &[Op], space: Space, lanes: LaneMask) -> Places {
+    fn part(&self, ops: &[Op], space: Space, lanes: LaneMask) -> Places {
         if ops.is_empty() {
             return Places::unavailable(Unavailable::OptimizedOut);
         }
-        if self.nesting.get() == MAX_NESTING {
+        if self.nesting.get() >= MAX_NESTING {
             return Places::unavailable(damaged());
         }
         self.nesting.update(|depth| depth + 1);
-        let waiting = vec![Path { lanes, next: 0, stack: Vec::new() }];
-        let mut run = Run { machine: self, space, span: lanes.span(), waiting, ended: Vec::new() };
-        while let Some(mut path) = run.waiting.pop() {
-            let places = run.follow(ops, &mut path).unwrap_or_else(Places::unavailable);
-            run.ended.push((path.lanes, places));
-        }
+        let places = run(self, ops, space, lanes);
         self.nesting.update(|depth| depth - 1);
-        run.merge()
+        places
+    }
+
+    pub(super) fn take_step(&self) -> Result<(), Unavailable> {
+        self.steps.0.update(|steps| steps.saturating_add(1));
+        if self.steps.0.get() > MAX_STEPS { Err(damaged()) } else { Ok(()) }
     }
 
     /// Where the frame has a register that the debug info names.
-    fn register(&self, number: u64, lanes: LaneMask) -> Places {
-        match self.module.architecture() {
-            Architecture::Spirv => Places::Same(self.frame.register_place(Register(self.module.loaded(number).0))),
-            Architecture::Cuda(cubin) if crate::cuda::is_ptx_register(number) => cubin.locate(self, number, lanes),
-            _ => self.frame.register_places(self.state, self.wave, lanes, Register(number)),
-        }
+    pub fn register(&self, number: u64, lanes: LaneMask) -> Places {
+        let places = self.frame().map(|(module, frame)| match module.architecture() {
+            Architecture::Spirv => Places::Same(frame.register_place(Register(module.loaded(number).0))),
+            Architecture::Cuda(cubin) if cuda::is_ptx_register(number) => cubin.locate(self, number, lanes),
+            _ => frame.places_within(&self.steps, self.state, self.wave, lanes, Register(number)),
+        });
+        places.unwrap_or_else(Places::unavailable)
     }
 
-    fn register_value(&self, number: u64, lanes: LaneMask) -> Column {
-        let size = match self.module.architecture() {
-            Architecture::Cuda(_) => crate::cuda::register_size(number),
-            _ => 8,
-        };
+    pub(super) fn register_value(&self, number: u64, lanes: LaneMask) -> Column {
+        let size = self.architecture().register_size(number);
         self.register(number, lanes).read_register(self.state, self.wave, lanes, size)
     }
 
-    /// The canonical frame address: the stack pointer as the caller has it.
-    pub fn cfa(&self, lanes: LaneMask) -> Places {
-        let space = self.module.architecture().stack_space();
-        if let Some(cfa) = self.frame.cfa {
-            return Places::Memory { space, offsets: vec![cfa; lanes.span()] };
+    /// The place that lies `offsets[lane]` bytes into a register.
+    pub(super) fn within_register(&self, number: u64, offsets: &[u64], lanes: LaneMask) -> Places {
+        if matches!(self.architecture(), Architecture::Amd(_)) && amd::is_vector_register(number) {
+            return amd::within_vector(self, number, offsets, lanes);
         }
-        match self.module.unwind_rules(self.frame.lookup_pc) {
-            Some(rules) => self.evaluate(&rules.cfa, space, lanes),
-            None => Places::unavailable(Unavailable::other("the function has no unwind rules")),
-        }
+        let whole = self.register(number, lanes);
+        Places::each(lanes, |lane| whole.get(lane).plus(offsets[lane.index()]))
     }
 
-    fn frame_base(&self, lanes: LaneMask) -> Places {
-        match self.module.function_holding(self.address()) {
-            Some(function) => self.locate(&function.frame_base, lanes),
-            None => Places::unavailable(Unavailable::other("its function is not running in this frame")),
+    /// The canonical frame address: the stack pointer as the caller has it.
+    pub fn cfa(&self, lanes: LaneMask) -> Result<Places, Unavailable> {
+        let (module, frame) = self.frame()?;
+        let space = module.architecture().stack_space();
+        if let Some(cfa) = frame.cfa {
+            return Ok(Places::Memory { space, offsets: vec![cfa; lanes.span()] });
         }
+        let rules = module
+            .unwind_rules(frame.lookup_pc)
+            .ok_or_else(|| Unavailable::other("the function has no unwind rules"))?;
+        Ok(self.evaluate(&rules.cfa, space, lanes))
+    }
+
+    pub(super) fn frame_base(&self, lanes: LaneMask) -> Result<Places, Unavailable> {
+        let function = self.frame()?.0.function_holding(self.address());
+        let function = function.ok_or_else(|| Unavailable::other("its function is not running in this frame"))?;
+        Ok(self.locate(&function.frame_base, lanes))
+    }
+
+    /// What a register held when the function was entered, as the caller describes its call.
+    pub(super) fn entry_value(&self, register: u64, lanes: LaneMask) -> Option<Places> {
+        let (module, frame) = self.frame().ok()?;
+        let (caller_module, caller) = frame.caller_frame()?;
+        let value = caller_module.argument_passed(caller.pc, register, module, self.address())?;
+        Some(Machine::new(caller_module, self.state, self.wave, caller).sharing(&self.steps).locate(&value, lanes))
     }
 }
 
 /// Makes one value of pieces, each with its size and offset in bits.
 pub(crate) fn join(pieces: &[(Places, (u64, u64))], lanes: LaneMask) -> Places {
+    let size = |pieces: &[Piece]| pieces.iter().fold(0_u64, |sum, piece| sum.saturating_add(piece.bits));
     let in_lane = |lane| {
         let mut all = Vec::new();
         for &(ref places, (bits, bit_offset)) in pieces {
             match places.get(lane) {
-                Place::Pieces(inner)
-                    if bit_offset == 0 && inner.iter().map(|piece| piece.bits).sum::<u64>() == bits =>
-                {
-                    all.extend(inner.iter().cloned());
-                }
+                Place::Pieces(inner) if bit_offset == 0 && size(&inner) == bits => all.extend(inner.iter().cloned()),
                 Place::Pieces(_) => {
                     all.push(Piece { place: Place::Unavailable(Unavailable::OptimizedOut), bit_offset, bits })
                 }
@@ -153,138 +172,5 @@ pub(crate) fn join(pieces: &[(Places, (u64, u64))], lanes: LaneMask) -> Places {
     if pieces.iter().all(|(places, _)| matches!(places, Places::Same(_))) {
         return Places::Same(in_lane(Lane(0)));
     }
-    Places::Each(LaneMask::below(lanes.span()).iter().map(in_lane).collect())
-}
-
-impl Run<'_> {
-    fn merge(mut self) -> Places {
-        self.ended.retain(|(lanes, _)| !lanes.is_empty());
-        if self.ended.len() == 1
-            && let Some((_, places)) = self.ended.pop()
-        {
-            return places;
-        }
-        let mut each = vec![Place::Unavailable(Unavailable::other("not read")); self.span];
-        for (lanes, places) in &self.ended {
-            lanes.iter().for_each(|lane| each[lane.index()] = places.get(lane));
-        }
-        Places::Each(each)
-    }
-
-    fn follow(&mut self, ops: &[Op], path: &mut Path) -> Result<Places, Unavailable> {
-        let machine = self.machine;
-        while let Some(op) = ops.get(path.next) {
-            machine.steps.update(|steps| steps + 1);
-            if machine.steps.get() > MAX_STEPS || path.lanes.is_empty() {
-                return Err(damaged());
-            }
-            path.next += 1;
-            match op {
-                Op::Register(number) => return Ok(machine.register(*number, path.lanes)),
-                Op::Bytes(bytes) => return Ok(Places::Same(Place::Bytes(bytes.clone()))),
-                Op::Fail(why) => return Err(why.clone()),
-                Op::StackValue => {
-                    let values = path.pop()?.values.into_iter();
-                    return Ok(Places::Each(values.map(|value| Place::Bytes(value.to_le_bytes().into())).collect()));
-                }
-                _ => self.step(op, path)?,
-            }
-        }
-        let Words { values, space } = path.pop()?;
-        Ok(Places::Memory { space: if self.space == Space::Generic { space } else { self.space }, offsets: values })
-    }
-
-    fn step(&mut self, op: &Op, path: &mut Path) -> Result<(), Unavailable> {
-        let machine = self.machine;
-        match *op {
-            Op::Constant(value) => path.stack.push(Words { values: vec![value; self.span], space: Space::Generic }),
-            Op::Address(address) => {
-                path.stack.push(Words { values: vec![machine.module.loaded(address).0; self.span], space: self.space });
-            }
-            Op::RegisterValue { register, offset } => {
-                let column = machine.register_value(register, path.lanes);
-                self.push(path, Space::Generic, |lane| Ok(column.word(lane)?.wrapping_add_signed(offset)));
-            }
-            Op::FrameBase => self.push_address(path, &machine.frame_base(path.lanes)),
-            Op::Cfa => self.push_address(path, &machine.cfa(path.lanes)),
-            Op::ThreadLocal => {
-                let block = machine.module.thread_local_block(machine.state, machine.wave)?;
-                path.change(|offset| block.wrapping_add(offset))?;
-            }
-            Op::Deref(size @ 1..=8) => {
-                let Words { values, space } = path.pop()?;
-                let column = machine.state.read_memory(machine.wave, path.lanes, space, &values, size.into());
-                self.push(path, Space::Generic, |lane| column.word(lane));
-            }
-            Op::Pick(depth) => path.stack.push(path.stack.iter().nth_back(depth.into()).ok_or_else(damaged)?.clone()),
-            Op::Drop => drop(path.pop()?),
-            Op::Swap => path.stack.last_chunk_mut::<2>().ok_or_else(damaged)?.rotate_right(1),
-            Op::Rotate => path.stack.last_chunk_mut::<3>().ok_or_else(damaged)?.rotate_right(1),
-            Op::Abs => path.change(|value| (value as i64).unsigned_abs())?,
-            Op::Negate => path.change(u64::wrapping_neg)?,
-            Op::Not => path.change(|value| !value)?,
-            Op::Convert { size: size @ 1..=8, signed } => {
-                let spare = 64 - 8 * u32::from(size);
-                path.change(
-                    |value| if signed { ((value << spare) as i64 >> spare) as u64 } else { value << spare >> spare },
-                )?;
-            }
-            Op::Binary(binary) => {
-                let (right, left) = (path.pop()?, path.pop()?);
-                let space = if matches!(binary, Binary::Add | Binary::Subtract) { left.space } else { Space::Generic };
-                self.push(path, space, |lane| {
-                    let value = binary.apply(left.values[lane.index()], right.values[lane.index()]);
-                    value.ok_or_else(|| Unavailable::other("its location divides by zero"))
-                });
-            }
-            Op::Jump(distance) => path.next = path.next.wrapping_add_signed(distance),
-            Op::JumpUnlessZero(distance) => {
-                let condition = path.pop()?.values;
-                let lanes: LaneMask = path.lanes.iter().filter(|lane| condition[lane.index()] != 0).collect();
-                let next = path.next.wrapping_add_signed(distance);
-                if lanes == path.lanes {
-                    path.next = next;
-                } else if !lanes.is_empty() {
-                    self.waiting.push(Path { lanes, next, stack: path.stack.clone() });
-                    path.lanes -= lanes;
-                }
-            }
-            _ => return Err(damaged()),
-        }
-        Ok(())
-    }
-
-    /// A lane with no value leaves the path.
-    fn push(&mut self, path: &mut Path, space: Space, value: impl Fn(Lane) -> Result<u64, Unavailable>) {
-        let mut values = vec![0; self.span];
-        for lane in path.lanes.iter() {
-            match value(lane) {
-                Ok(value) => values[lane.index()] = value,
-                Err(why) => {
-                    path.lanes -= LaneMask::only(lane);
-                    self.ended.push((LaneMask::only(lane), Places::unavailable(why)));
-                }
-            }
-        }
-        path.stack.push(Words { values, space });
-    }
-
-    fn push_address(&mut self, path: &mut Path, places: &Places) {
-        self.push(path, self.machine.module.architecture().stack_space(), |lane| match places.get(lane) {
-            Place::Memory(address) => Ok(address.offset),
-            Place::Unavailable(why) => Err(why),
-            _ => Err(damaged()),
-        });
-    }
-}
-
-impl Path {
-    fn pop(&mut self) -> Result<Words, Unavailable> {
-        self.stack.pop().ok_or_else(damaged)
-    }
-
-    fn change(&mut self, change: impl Fn(u64) -> u64) -> Result<(), Unavailable> {
-        self.stack.last_mut().ok_or_else(damaged)?.values.iter_mut().for_each(|value| *value = change(*value));
-        Ok(())
-    }
+    Places::each(lanes, in_lane)
 }

@@ -3,6 +3,7 @@
 mod decode;
 mod expression;
 mod machine;
+mod run;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,7 @@ use lanescope_target::Space;
 
 pub(crate) use decode::{BaseType, Tables, decode};
 pub(crate) use expression::{Binary, Expression, Op, Part};
-pub(crate) use machine::{Machine, join};
+pub(crate) use machine::{Budget, Machine, join};
 
 /// Where a variable is, by the address of the code. By default it is nowhere.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +48,25 @@ impl Location {
             _ => (range.clone(), expression.clone()),
         });
         Self::new(choices.collect(), self.space)
+    }
+
+    /// The same rules, where the address that they compute is the value.
+    pub(crate) fn into_value(self) -> Self {
+        self.followed_by(&[Op::StackValue])
+    }
+
+    pub(crate) fn followed_by(&self, ops: &[Op]) -> Self {
+        Self::new(
+            self.choices.iter().map(|(range, expression)| (range.clone(), expression.between(&[], ops))).collect(),
+            self.space,
+        )
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        let ends_there = |(_, expression): &(_, Expression)| {
+            expression.parts().iter().any(|part| part.ops.last() == Some(&Op::InSpace(Space::Shared)))
+        };
+        self.space == Space::Shared || self.choices.iter().any(ends_there)
     }
 
     fn at(&self, address: u64) -> Option<&Expression> {

@@ -11,7 +11,7 @@ use super::Module;
 use crate::function::{Function, Routine, ScopeId};
 use crate::lines::Row;
 use crate::symbol_table::{Symbol, SymbolKind};
-use crate::{LineMatch, SourceLocation, names};
+use crate::{Language, LineMatch, SourceLocation, names};
 
 /// How many lines with code a breakpoint looks at, to get past lambdas and local classes, before it gives up.
 const MAX_SLIDE: usize = 200;
@@ -36,10 +36,21 @@ impl Module {
                 let mut matches: Vec<_> = nearest.map(|site| self.past_prologue(site)).collect();
                 matches.sort_unstable();
                 matches.dedup_by_key(|found| found.pc);
+                self.check_age(file);
                 return matches;
             }
         }
         Vec::new()
+    }
+
+    fn check_age(&self, source: &Path) {
+        let modified = |path: &Path| path.metadata().and_then(|facts| facts.modified()).ok();
+        if self.path().and_then(modified).zip(modified(source)).is_some_and(|(built, edited)| edited > built) {
+            self.warnings.add(format_args!(
+                "{} has changed since it was built, so lines may be off; rebuild it",
+                source.display()
+            ));
+        }
     }
 
     /// By line, and in address order.
@@ -77,9 +88,16 @@ impl Module {
     }
 
     /// Past the prologue of each function of this name, and at the start of each inlined call of it. The name may be
-    /// plain, qualified, without its template arguments, or a linkage name.
+    /// plain, qualified, without its template arguments, or a linkage name. Fortran's may be in any case.
     pub fn function_entries(&self, name: &str) -> Vec<Pc> {
-        let name = name.trim();
+        let (found, lower) = (self.entries_of(name.trim()), name.trim().to_lowercase());
+        if !found.is_empty() || lower == name.trim() {
+            return found;
+        }
+        self.entries_of(&lower).into_iter().filter(|&pc| self.language(pc) == Language::Fortran).collect()
+    }
+
+    fn entries_of(&self, name: &str) -> Vec<Pc> {
         let identifier = names::identifier(&names::readable(name));
         let instances = self.code().map(|code| code.instances(&identifier)).unwrap_or_default();
         let meant = instances
@@ -87,7 +105,12 @@ impl Module {
             .filter(|found| found.linkage_name.as_deref() == Some(name) || names::means_function(name, &found.name));
         let (inlined, whole): (Vec<_>, Vec<_>) = meant.partition(|found| found.is_inlined);
         let entries = whole.iter().map(|found| found.entry);
-        let entries = entries.chain(self.function_symbols(name).into_iter().map(|symbol| symbol.range.start));
+        let entries = entries.chain(
+            self.function_symbols(name)
+                .into_iter()
+                .filter(|symbol| symbol.kind != SymbolKind::Resolver)
+                .map(|symbol| symbol.range.start),
+        );
         let (wrappers, real): (Vec<_>, Vec<_>) =
             entries.filter_map(|entry| self.function_holding(entry)).partition(|function| function.artificial);
         // A kernel and its wrapper share their name. On the host, the kernel is in another module.
@@ -108,7 +131,7 @@ impl Module {
         if self.elf().is_some_and(|elf| !elf.may_have_symbol(word)) {
             return Vec::new();
         }
-        let is_code = |symbol: &&Symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Trampoline);
+        let is_code = |symbol: &&Symbol| symbol.kind != SymbolKind::Data;
         let candidates = self.symbols().iter().filter(is_code).filter(|symbol| symbol.name.contains(word));
         // The parts that gcc splits off a function, such as `f.cold`, demangle to the name of the whole.
         let is_meant = |symbol: &&Symbol| {

@@ -1,16 +1,15 @@
-//! Finds globals, types, enumerators and functions by name, the way C++ would from some function.
+//! Finds globals, types and enumerators by name, the way C++ would from some function.
 
 use lanescope_target::Pc;
 
 use super::Module;
 use crate::debug_info::{Declaration, NameKind};
-use crate::function::ScopeId;
-use crate::symbol_table::SymbolKind;
+
 use crate::{Type, TypeKind, Variable, names};
 
 impl Module {
     pub fn global(&self, name: &str, from: Option<Pc>) -> Option<Variable> {
-        let Declaration { name, key } = self.declaration(NameKind::Variable, name, from)?;
+        let Declaration { name, key, .. } = self.declaration(NameKind::Variable, name, from)?;
         Some(Variable { name: name.into(), ..self.data()?.clone().global(key)? })
     }
 
@@ -27,20 +26,6 @@ impl Module {
         Some(self.data()?.clone().type_of(self.declaration(NameKind::Type, name, from)?.key))
     }
 
-    /// A function's type and entry.
-    pub fn function(&self, name: &str, from: Option<Pc>) -> Option<(Type, Pc)> {
-        let symbols = self.function_symbols(name).into_iter().filter(|symbol| symbol.kind == SymbolKind::Function);
-        let candidates =
-            symbols.map(|symbol| Declaration { name: names::readable(&symbol.name), key: symbol.range.start });
-        let entry = self.nearest(candidates.collect(), name, from).ok()?.key;
-        let described = self.described_function(entry).zip(self.data());
-        let ty = described.map(|(function, data)| data.clone().type_of(function.scopes.get(ScopeId::ROOT).key));
-        let unknown =
-            || Type::derived(TypeKind::Function { result: Type::void(), parameters: Vec::new(), variadic: true });
-        let ty = ty.filter(|ty| matches!(ty.kind(), TypeKind::Function { .. })).unwrap_or_else(unknown);
-        Some((ty, self.loaded(entry)))
-    }
-
     /// Sorted.
     pub fn names_with_prefix(&self, prefix: &str, limit: usize) -> Vec<String> {
         let mut found = self.data().map(|data| data.names_with_prefix(prefix)).unwrap_or_default();
@@ -52,37 +37,32 @@ impl Module {
 
     fn declaration(&self, kind: NameKind, name: &str, from: Option<Pc>) -> Option<Declaration> {
         let near = from.filter(|&pc| self.is_code(pc)).map(|pc| self.own(pc));
-        let candidates = self.data()?.declarations(kind, &names::identifier(name), near);
-        self.nearest(candidates, name, from).map_or_else(
-            // `using` is not followed. To guess at a value would be wrong, but a type that alone fits is what was meant.
-            |mut all| {
-                all.retain(|found| {
-                    kind == NameKind::Type && names::spoken(&found.name).ends_with(&names::spoken(name))
-                });
-                all.dedup_by(|a, b| a.name == b.name);
-                all.pop().filter(|_| all.is_empty())
-            },
-            Some,
-        )
+        let mut all =
+            Some(self.data()?.declarations(kind, &names::identifier(name), near)).filter(|all| !all.is_empty())?;
+        let position =
+            |whole: &[&str]| all.iter().position(|found| names::same_components(&names::spoken(&found.name), whole));
+        if let Some(index) = self.in_nearest_scope(name, from, position) {
+            return Some(all.swap_remove(index));
+        }
+        // `using` and `use` are not followed. A guess at a C++ value could be wrong, but a type or a name in a Fortran
+        // module that alone fits is what was meant.
+        all.retain(|found| {
+            (kind == NameKind::Type || found.is_in_module) && names::spoken(&found.name).ends_with(&names::spoken(name))
+        });
+        all.dedup_by(|a, b| a.name == b.name);
+        all.pop().filter(|_| all.is_empty())
     }
 
-    /// The first candidate in the innermost scope around `from` that has one. Gives the candidates back if none has.
-    fn nearest(
+    /// The first answer for `name` as qualified by each scope around `from`, innermost first.
+    pub(super) fn in_nearest_scope<T>(
         &self,
-        mut candidates: Vec<Declaration>,
         name: &str,
         from: Option<Pc>,
-    ) -> Result<Declaration, Vec<Declaration>> {
-        let from = from.filter(|_| !candidates.is_empty() && !name.starts_with("::")).map(|pc| self.own(pc));
+        find: impl Fn(&[&str]) -> Option<T>,
+    ) -> Option<T> {
+        let from = from.filter(|_| !name.starts_with("::")).map(|pc| self.own(pc));
         let routine = from.and_then(|at| Some(self.described_function(at)?.scopes.routine_at(at).1.name.clone()));
         let (context, wanted) = (names::spoken(routine.as_deref().unwrap_or_default()), names::spoken(name));
-        let found = (0..=context.len()).rev().find_map(|depth| {
-            let whole = [&context[..depth], &wanted].concat();
-            candidates.iter().position(|candidate| names::same_components(&names::spoken(&candidate.name), &whole))
-        });
-        match found {
-            Some(index) => Ok(candidates.swap_remove(index)),
-            None => Err(candidates),
-        }
+        (0..=context.len()).rev().find_map(|depth| find(&[&context[..depth], &wanted].concat()))
     }
 }

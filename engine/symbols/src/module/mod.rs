@@ -1,6 +1,7 @@
 //! One loaded image, and the questions that it answers about its code.
 
 mod breakpoints;
+mod calls;
 mod lookup;
 mod scopes;
 
@@ -13,7 +14,10 @@ use std::sync::{Arc, OnceLock};
 use lanescope_target::{Image, ImageData, Inspect, ModuleId, Pc, Space, Unavailable, WaveId};
 use parking_lot::Mutex;
 
-use crate::cuda::Cubin;
+pub use calls::Callee;
+
+use crate::amd::{self, CodeObject};
+use crate::cuda::{self, Cubin};
 use crate::debug_info::{DataInfo, DebugInfo};
 use crate::dwarf::{Dialect, Dwarf};
 use crate::elf::Elf;
@@ -39,6 +43,7 @@ pub struct Module {
 enum Contents {
     Host(Arc<Elf>, Box<OnceLock<HostTables>>),
     Cuda(Cubin),
+    Amd(CodeObject),
     Spirv(Box<Spirv>),
 }
 
@@ -46,6 +51,7 @@ enum Contents {
 pub(crate) enum Architecture<'a> {
     Host,
     Cuda(&'a Cubin),
+    Amd(&'a CodeObject),
     Spirv,
 }
 
@@ -62,7 +68,16 @@ impl Readers {
 
 impl Architecture<'_> {
     pub fn stack_space(self) -> Space {
-        if matches!(self, Self::Cuda(_)) { Space::Private } else { Space::Generic }
+        if matches!(self, Self::Cuda(_) | Self::Amd(_)) { Space::Private } else { Space::Generic }
+    }
+
+    /// The size of a saved copy of a register.
+    pub fn register_size(self, number: u64) -> usize {
+        match self {
+            Self::Cuda(_) => cuda::register_size(number),
+            Self::Amd(_) => amd::register_size(number),
+            Self::Host | Self::Spirv => 8,
+        }
     }
 }
 
@@ -72,7 +87,8 @@ impl Module {
         let warnings = Arc::new(Warnings::new(&name));
         let path = if let ImageData::ElfFile(path) = &image.data { Some(path.clone()) } else { None };
         let from_elf = |bytes| match Elf::parse(bytes, path.clone(), warnings.clone()).map(Arc::new) {
-            Ok(elf) if elf.is_cubin() => Ok(Contents::Cuda(Cubin::new(elf))),
+            Ok(elf) if elf.machine == object::elf::EM_AMDGPU => Ok(Contents::Amd(CodeObject::new(elf))),
+            Ok(elf) if elf.machine == object::elf::EM_CUDA => Ok(Contents::Cuda(Cubin::new(elf))),
             Ok(elf) => Ok(Contents::Host(elf, Box::default())),
             Err(cause) => Err(Error::Elf { name: name.clone(), cause }),
         };
@@ -104,8 +120,10 @@ impl Module {
     /// From the lowest address to the highest. A cubin's functions lie apart, with other modules' between them.
     pub fn range(&self) -> Range<Pc> {
         self.loaded_range(match &self.contents {
-            Contents::Host(elf, _) => elf.extent(),
-            Contents::Cuda(cubin) => cubin.elf.extent(),
+            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
+                elf.extent()
+            }
+
             Contents::Spirv(spirv) => spirv.extent(),
         })
     }
@@ -190,22 +208,27 @@ impl Module {
         match &self.contents {
             Contents::Host(..) => Architecture::Host,
             Contents::Cuda(cubin) => Architecture::Cuda(cubin),
+            Contents::Amd(object) => Architecture::Amd(object),
             Contents::Spirv(_) => Architecture::Spirv,
         }
     }
 
     fn elf(&self) -> Option<&Elf> {
         match &self.contents {
-            Contents::Host(elf, _) => Some(elf),
-            Contents::Cuda(cubin) => Some(&cubin.elf),
+            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
+                Some(elf)
+            }
+
             Contents::Spirv(_) => None,
         }
     }
 
     fn symbols(&self) -> &SymbolTable {
         match &self.contents {
-            Contents::Host(elf, _) => elf.symbols(),
-            Contents::Cuda(cubin) => cubin.elf.symbols(),
+            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
+                elf.symbols()
+            }
+
             Contents::Spirv(spirv) => spirv.symbols(),
         }
     }
@@ -214,6 +237,7 @@ impl Module {
         let read = || match &self.contents {
             Contents::Host(elf, _) => Dwarf::load(elf, Dialect::Host).map(Readers::of),
             Contents::Cuda(cubin) => cubin.readers(),
+            Contents::Amd(object) => Dwarf::load(&object.elf, Dialect::Amd).map(Readers::of),
             Contents::Spirv(spirv) => Some(Readers::of(spirv.debug_info(&self.warnings))),
         };
         self.readers.get_or_init(read).as_ref()
@@ -251,6 +275,7 @@ impl Module {
                 tables.get_or_init(|| HostTables::new(elf)).rules(elf, address, &self.warnings)
             }
             Contents::Cuda(cubin) => cubin.unwind_rules(address),
+            Contents::Amd(object) => object.unwind_rules(address),
             Contents::Spirv(_) => None,
         };
         self.rules.lock().entry(address).or_insert_with(|| read().map(Arc::new)).clone()

@@ -186,9 +186,18 @@ impl DataInfo for Reader {
         let declare = |record: Record<'_>| {
             let found = Self::names_of(record, |own, name| own == kind && names::stem(name) == identifier);
             let key = record.id.into();
-            found.into_iter().map(move |name| Declaration { name, key })
+            found.into_iter().map(move |name| Declaration { name, key, is_in_module: false })
         };
         self.records.outer().flat_map(declare).collect()
+    }
+
+    fn scoped_name(&self, function: &Function) -> Option<String> {
+        Some(self.records.get(function.key() as u32)?.qualified_name())
+    }
+
+    fn has_this(&self, function: &Function) -> bool {
+        let first = self.records.get(function.key() as u32).and_then(|function| function.follow(1)?.follow(2));
+        first.is_some_and(|first| first.kind == kind::POINTER && first.has_flag(2, flag::OBJECT_POINTER))
     }
 
     fn global(self: Arc<Self>, key: u64) -> Option<Variable> {

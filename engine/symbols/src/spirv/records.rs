@@ -55,11 +55,13 @@ pub(super) mod kind {
 pub(super) mod flag {
     pub const FORWARD_DECLARATION: u64 = 1 << 4;
     pub const ARTIFICIAL: u64 = 1 << 5;
+    pub const OBJECT_POINTER: u64 = 1 << 8;
     pub const STATIC_MEMBER: u64 = 1 << 9;
     pub const LVALUE_REFERENCE: u64 = 1 << 11;
     pub const RVALUE_REFERENCE: u64 = 1 << 12;
     pub const OPTIMIZED: u64 = 1 << 13;
     pub const ENUM_CLASS: u64 = 1 << 14;
+    pub const PASS_BY_REFERENCE: u64 = 1 << 16;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

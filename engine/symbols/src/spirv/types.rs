@@ -89,6 +89,7 @@ impl Reader {
             },
             incomplete: record.has_flag(8, flag::FORWARD_DECLARATION),
             is_closure: record.is_closure(),
+            by_reference: record.has_flag(8, flag::PASS_BY_REFERENCE),
             ..crate::Record::default()
         };
         // Only this set has each member and base refer back to the composite.

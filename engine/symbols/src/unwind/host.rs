@@ -21,16 +21,18 @@ const PRESERVED: [u64; 8] = [3, 6, 12, 13, 14, 15, 58, 59];
 /// A damaged stack can lead back to the same signal frame.
 const MAX_NESTED_SIGNALS: usize = 256;
 
+/// Frames that know their callers form a chain, which is followed and dropped by recursion.
+const MAX_DEPTH_WITH_CALLERS: usize = 64;
+
 const LANE: Lane = Lane(0);
 const LANES: LaneMask = LaneMask::only(LANE);
 
-/// Up to `limit` frames of a host thread, innermost first.
-pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
+pub(super) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
     let unwinder = Unwinder { modules, state, wave: wave.id };
     let mut frames: Vec<Frame> = Vec::new();
     let mut next = Some(Frame::innermost(wave.pc));
     let mut signals = 0;
-    while let Some(mut frame) = next.filter(|_| frames.len() < limit) {
+    while let Some(mut frame) = next.take_if(|_| frames.len() < limit) {
         next = unwinder.caller(&mut frame);
         // Stacks grow downwards, but a signal handler may have a stack of its own.
         signals += usize::from(frame.is_signal_trampoline);
@@ -39,6 +41,13 @@ pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: 
             next = None;
         }
         frames.push(frame);
+    }
+    // The caller of the last frame was found anyway.
+    let mut caller = frames.get(MAX_DEPTH_WITH_CALLERS).cloned().or(next);
+    for frame in frames.iter_mut().take(MAX_DEPTH_WITH_CALLERS).rev() {
+        frame.caller =
+            caller.and_then(|caller| Some(Arc::new((module_at(modules, caller.lookup_pc)?.clone(), caller))));
+        caller = Some(frame.clone());
     }
     frames
 }
@@ -60,7 +69,7 @@ impl Unwinder<'_> {
     }
 
     fn by_rules(&self, module: &Module, rules: &Rules, frame: &mut Frame) -> Option<Frame> {
-        let Place::Memory(cfa) = Machine::new(module, self.state, self.wave, frame).cfa(LANES).get(LANE) else {
+        let Place::Memory(cfa) = Machine::new(module, self.state, self.wave, frame).cfa(LANES).ok()?.get(LANE) else {
             return None;
         };
         frame.cfa = Some(cfa.offset);
@@ -114,7 +123,7 @@ impl Unwinder<'_> {
         places.push((RSP, Place::Bytes(cfa.to_le_bytes().into())));
         let (_, place) = places.iter().find(|(register, _)| *register == RIP)?;
         let pc = u64::from_le_bytes(place.read(self.state, self.wave, LANE, 0, 8).ok()?.try_into().ok()?);
-        Some(Frame::caller(Pc(pc), Saved::Listed(places.into())))
+        Some(Frame::returning_to(Pc(pc), Saved::Listed(places.into())))
     }
 }
 

@@ -108,6 +108,6 @@ impl<S: UnwindSection<Slice>> Table<S> {
             };
             registers.push((Register(register.0.into()), rule));
         }
-        Ok(Rules { cfa, registers, is_signal_trampoline: description.is_signal_trampoline() })
+        Ok(Rules { is_signal_trampoline: description.is_signal_trampoline(), ..Rules::new(cfa, registers) })
     }
 }

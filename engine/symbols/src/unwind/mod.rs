@@ -1,6 +1,7 @@
 //! Call frames, and how to get from one to its caller.
 
 mod frame;
+mod gpu_tables;
 mod host;
 mod host_tables;
 
@@ -10,15 +11,12 @@ use lanescope_target::{CallStack, Inspect, Pc, Register, Wave};
 
 pub use frame::Frame;
 use frame::Saved;
-pub use host::{pop_writes, unwind};
+pub(crate) use gpu_tables::GpuTables;
+pub use host::pop_writes;
 pub(crate) use host_tables::HostTables;
 
 use crate::Module;
 use crate::location::{Expression, Op};
-use crate::module::Architecture;
-
-/// A GPU frame's registers are found through each frame that it called, by recursion.
-const MAX_DEPTH_WITH_REGISTERS: usize = 48;
 
 /// How to undo a function at one address. The expressions are evaluated in that function's frame.
 #[derive(Clone, Debug)]
@@ -26,10 +24,16 @@ pub(crate) struct Rules {
     pub cfa: Expression,
     /// Where the caller's registers are.
     pub registers: Vec<(Register, Expression)>,
+    /// Whether a register with no rule is as the callee has it, and not lost.
+    pub others_are_unchanged: bool,
     pub is_signal_trampoline: bool,
 }
 
 impl Rules {
+    pub fn new(cfa: Expression, registers: Vec<(Register, Expression)>) -> Self {
+        Self { cfa, registers, others_are_unchanged: false, is_signal_trampoline: false }
+    }
+
     pub fn of(&self, register: Register) -> Option<&Expression> {
         self.registers.iter().find(|(known, _)| *known == register).map(|(_, rule)| rule)
     }
@@ -55,22 +59,18 @@ fn module_at(modules: &[Arc<Module>], pc: Pc) -> Option<&Arc<Module>> {
     modules.iter().find(|module| module.contains(pc))
 }
 
+/// Up to `limit` frames of a host thread, or of a wave whose back end does not know its stack, innermost first.
+pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
+    let unwind = if wave.placement.is_some() { crate::amd::unwind } else { host::unwind };
+    unwind(modules, state, wave, limit)
+}
+
 /// The frames of a stack that the back end knows. Nothing is read until a caller's register is asked for.
 pub fn frames_of(modules: &[Arc<Module>], _state: &dyn Inspect, _wave: &Wave, stack: &CallStack) -> Vec<Frame> {
     let mut frames: Vec<Frame> = Vec::with_capacity(stack.pcs.len());
-    for &pc in &stack.pcs {
-        let Some(callee) = frames.last() else {
-            frames.push(Frame::innermost(pc));
-            continue;
-        };
-        let saved = match module_at(modules, callee.lookup_pc) {
-            Some(module) if matches!(module.architecture(), Architecture::Spirv) => Saved::Live,
-            Some(module) if frames.len() <= MAX_DEPTH_WITH_REGISTERS => {
-                Saved::ByCallee(Arc::new((module.clone(), callee.clone())))
-            }
-            _ => Saved::Listed(Arc::default()),
-        };
-        frames.push(Frame::caller(pc, saved));
+    for (depth, &pc) in stack.pcs.iter().enumerate() {
+        frames
+            .push(frames.last().map_or(Frame::innermost(pc), |callee| callee.unwound(modules, pc, depth, Some(depth))));
     }
     frames
 }
