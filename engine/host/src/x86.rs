@@ -5,7 +5,7 @@ use std::ops::Range;
 use capstone::arch::x86::{ArchMode, ArchSyntax, X86OperandType, X86Reg};
 use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax, DetailsArchInsn};
 use capstone::{Capstone, InsnGroupType};
-use lanescope_target::{Error, Instruction, Pc, Result, Unavailable};
+use lanescope_target::{CallSite, Error, Instruction, Pc, Result, Unavailable};
 
 use crate::LaunchError;
 
@@ -67,6 +67,17 @@ impl Decoder {
             None => (&code[..1], "(bad)".to_owned()),
         };
         Instruction { pc: Pc(address), bytes: bytes.to_vec(), text: text.trim_end().to_owned() }
+    }
+
+    pub fn call_site(&self, instruction: &Instruction) -> Option<CallSite> {
+        let decoded = self.0.disasm_count(&instruction.bytes, instruction.pc.0, 1).ok()?;
+        let detail = self.0.insn_detail(decoded.first()?).ok()?;
+        detail.groups().iter().find(|group| u32::from(group.0) == InsnGroupType::CS_GRP_CALL)?;
+        let target = match detail.arch_detail().x86()?.operands().next()?.op_type {
+            X86OperandType::Imm(address) => Some(Pc(address as u64)),
+            _ => None,
+        };
+        Some(CallSite { return_to: Pc(instruction.pc.0 + instruction.bytes.len() as u64), target })
     }
 
     /// `None` for an instruction that would show where it ran, as calls and system calls do, or that cannot reach

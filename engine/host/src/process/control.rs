@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{
-    Address, Backend, Call, Cause, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc, Register,
-    RegisterGroup, Result, Resume, Stride, Unavailable, Watch, WatchId, Watcher, Wave, WaveId,
+    Address, Backend, Call, CallSite, Cause, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc,
+    Register, RegisterGroup, Result, Resume, Stride, Unavailable, Watch, WatchId, Watcher, Wave, WaveId,
 };
 use nix::sys::signal::{Signal, kill};
 
@@ -108,6 +108,10 @@ impl Backend for Process {
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
         self.decoder.list(range, |address, bytes| self.read_some(address, bytes))
+    }
+
+    fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
+        self.disassemble(range).iter().flatten().filter_map(|instruction| self.decoder.call_site(instruction)).collect()
     }
 
     fn control(&mut self) -> Option<&mut dyn Control> {
