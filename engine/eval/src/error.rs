@@ -25,6 +25,11 @@ pub enum Error {
     UnknownMember { owner: String, name: String, nearest: Option<String> },
     #[error("`{name}` has a value only in a {side} frame")]
     OtherSide { name: String, side: &'static str },
+    #[error(
+        "{} would have to run; calls work in the console and in watches, but not in hovers, in conditions or over lanes",
+        quoted(name)
+    )]
+    WouldCall { name: String },
     /// The operation does not apply to these operands.
     #[error("{0}")]
     Invalid(String),
@@ -51,6 +56,10 @@ macro_rules! refuse {
     ($($message:tt)*) => { return Err($crate::Error::Invalid(format!($($message)*))) };
 }
 pub(crate) use refuse;
+
+fn quoted(name: &str) -> String {
+    if name.contains(' ') { name.into() } else { format!("`{name}`") }
+}
 
 fn suggestion(nearest: &Option<String>) -> String {
     nearest.as_ref().map_or_else(String::new, |nearest| format!("; did you mean `{nearest}`?"))

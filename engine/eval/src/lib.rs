@@ -3,9 +3,10 @@
 //!
 //! An expression is [parsed](parse) with no symbols, [checked](Expression::check) once for a place in the code, and
 //! then [run](Checked::run) for any number of waves. Each operand costs one read, however many lanes there are.
-//! This crate never changes the program, and must not know run control.
+//! This crate never changes the program: it describes writes and calls for its caller to make. It must not know run control.
 
 mod across;
+mod calling;
 mod check;
 mod complete;
 mod error;
@@ -13,6 +14,7 @@ mod geometry;
 mod kernel_name;
 mod locals;
 mod node;
+mod returned;
 mod run;
 mod scalar;
 mod syntax;
@@ -28,10 +30,12 @@ use lanescope_symbols::{Frame, Module};
 use lanescope_target::{Inspect, LaneMask, Pc, Wave};
 
 pub use across::summarise;
+pub use calling::Calling;
 pub use complete::{Completion, CompletionKind, complete};
 pub use error::Error;
 pub use kernel_name::kernel_name;
 pub use locals::{Local, locals, shared_variables};
+pub use returned::{return_writes, returned_value};
 pub use run::{Checked, Verdict};
 pub use scalar::Number;
 pub use syntax::{Expression, Spread, parse};

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use lanescope_symbols::{BitField, Module, Place, Type, Variable};
-use lanescope_target::Register;
+use lanescope_target::{Passing, Register};
 
 use crate::geometry::{Fact, Triple};
 use crate::scalar::{Number, Scalar};
@@ -73,6 +73,8 @@ pub enum Op {
         left: Box<Node>,
         right: Box<Node>,
     },
+    /// It is replaced by its result before the tree runs.
+    Call(Box<Invocation>),
     Math(Math, Vec<Node>),
     /// A vector from its components.
     Gather(Vec<Node>),
@@ -88,6 +90,16 @@ pub enum Op {
         sycl: bool,
     },
     Fact(Fact),
+}
+
+#[derive(Clone)]
+pub struct Invocation {
+    /// Tells it from the expression's other calls.
+    pub number: usize,
+    /// A pointer to the code.
+    pub function: Node,
+    pub arguments: Vec<(Node, Passing)>,
+    pub result: Passing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +148,7 @@ impl Op {
             Self::Window { container: a, index: b, .. } | Self::Ask { object: a, operand: b, .. } => {
                 std::iter::once(&mut **a).chain(b.as_deref_mut()).collect()
             }
+            Self::Call(call) => call.arguments.iter_mut().map(|(node, _)| node).chain([&mut call.function]).collect(),
             Self::Math(_, operands) | Self::Gather(operands) => operands.iter_mut().collect(),
         }
     }

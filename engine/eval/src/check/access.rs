@@ -42,13 +42,19 @@ impl Checker<'_> {
         Ok(self.object(&pointer.target, Op::Deref(operand.into())))
     }
 
-    pub(super) fn field(&self, mut node: Node, field: &Field) -> Node {
-        for step in &field.path {
+    /// The result has no type yet, unless the path is empty.
+    pub(super) fn follow(&self, mut node: Node, path: &[Step]) -> Node {
+        for step in path {
             node = match step {
                 Step::Offset(offset) => node.part(*offset, Type::void()),
                 _ => Node::new(Type::void(), Op::Part(node.into(), *step)),
             };
         }
+        node
+    }
+
+    pub(super) fn field(&self, object: Node, field: &Field) -> Node {
+        let node = self.follow(object, &field.path);
         match field.bits {
             Some(bits) => Node::new(field.ty.clone(), Op::BitField(node.into(), bits)),
             None => self.object(&field.ty, node.op),

@@ -1,6 +1,8 @@
-//! The calls that can be answered without running the program.
+//! Calls. Those that can be are answered here, without running the program.
 
-use lanescope_symbols::{Language, Type};
+use std::sync::Arc;
+
+use lanescope_symbols::{Language, Module, Type};
 
 use super::operators::{decay, integer_operand, math};
 use super::{Checker, casts};
@@ -53,26 +55,49 @@ pub fn function_names(on_gpu: bool) -> impl Iterator<Item = &'static str> {
 }
 
 impl Checker<'_> {
-    pub(super) fn call(&self, callee: &Tree, arguments: &[Tree]) -> Result<Node> {
+    /// `result` is the type that the call is cast to.
+    pub(super) fn call(&self, callee: &Tree, arguments: &[Tree], result: Option<&Type>) -> Result<Node> {
         match &callee.form {
             Form::Name(name) if Spread::named(name).is_some() => {
                 refuse!("`{name}` must be the whole expression, with one argument, and cannot be used in a condition")
             }
-            Form::Name(name) => self.function(name, arguments),
-            Form::Member(object, name) => self.method(self.check(object)?, name, self.check_all(arguments)?),
-            _ => refuse!("functions cannot be called, since that would run the program"),
+            Form::Name(name) => self.function(name, self.check_all(arguments)?, result),
+            Form::Member(object, name) => self.any_method(self.check(object)?, name, &self.check_all(arguments)?),
+            _ => self.call_value(self.check(callee)?, &self.check_all(arguments)?),
         }
     }
 
-    fn function(&self, name: &str, arguments: &[Tree]) -> Result<Node> {
+    /// A getter that is known here is never called.
+    fn any_method(&self, object: Node, name: &str, arguments: &[Node]) -> Result<Node> {
+        self.method(object.clone(), name, arguments.to_vec()).or_else(|error| {
+            let called = self.call_method(&object, name, arguments);
+            called.unwrap_or_else(|| match (object.class(), self.member(object.clone(), name)) {
+                (Class::Record, Ok(member)) => self.call_value(member, arguments),
+                (Class::Pointer(to), _) if record_of(&object.ty).is_none() && record_of(&to.target).is_some() => {
+                    self.any_method(self.deref(object)?, name, arguments)
+                }
+                _ => Err(error),
+            })
+        })
+    }
+
+    fn function(&self, name: &str, arguments: Vec<Node>, result: Option<&Type>) -> Result<Node> {
         let plain = name.strip_prefix("std::").or_else(|| name.strip_prefix("sycl::")).unwrap_or(name);
         let take = |count: usize| match count {
-            _ if arguments.len() == count => self.check_all(arguments),
+            _ if arguments.len() == count => Ok(arguments.clone()),
             1 => refuse!("`{name}` takes 1 argument"),
             _ => refuse!("`{name}` takes {count} arguments"),
         };
         if let Some((_, function, count)) = MATH.into_iter().find(|row| row.0 == plain) {
-            return math(function, take(count)?);
+            // The program's own `max` need not mean what this one does.
+            let is_described = |module: &Arc<Module>| {
+                module.functions(name, Some(self.site.pc)).iter().any(|found| found.ty.is_some())
+            };
+            let own = self.site.module().filter(|module| name == plain && is_described(module));
+            let called = own
+                .and_then(|_| self.call_by_name(name, &arguments, result))
+                .filter(|call| !matches!(call, Err(Error::Invalid(_))));
+            return called.unwrap_or_else(|| math(function, take(count)?));
         }
         if let Some((_, triple)) = COORDINATES.into_iter().find(|row| row.0 == name) {
             self.require_gpu(name)?;
@@ -85,12 +110,16 @@ impl Checker<'_> {
             return take(0).map(|_| Node::new(scalar_type(scalar), Op::Fact(fact)));
         }
         if let Some(ty) = self.find_type(name).filter(|_| self.names_a_type(name)) {
-            return casts::construct(ty, self.check_all(arguments)?);
+            return casts::construct(ty, arguments);
         }
-        match nearest(name, function_names(self.site.on_gpu)).filter(|_| self.name(name).is_err()) {
-            Some(nearest) => Err(Error::UnknownName { name: name.into(), nearest: Some(nearest) }),
-            None => refuse!("`{name}` cannot be called, since that would run the program"),
-        }
+        self.call_by_name(name, &arguments, result).unwrap_or_else(|| {
+            match nearest(name, function_names(self.site.on_gpu)).or_else(|| self.nearest_outer(name)) {
+                None => {
+                    refuse!("there is no function `{name}` here; one that is inlined or unused has no code to call")
+                }
+                nearest => Err(Error::UnknownName { name: name.into(), nearest }),
+            }
+        })
     }
 
     fn method(&self, object: Node, name: &str, mut arguments: Vec<Node>) -> Result<Node> {
@@ -182,7 +211,9 @@ fn linear_id(item: &Node) -> Option<Node> {
 fn cannot_call(ty: &Type, method: &str) -> Error {
     match nearest(method, properties(ty).iter().map(|property| property.method)) {
         Some(nearest) => Error::UnknownMember { owner: ty.name().into(), name: method.into(), nearest: Some(nearest) },
-        None => Error::Invalid(format!("`{method}` of `{ty}` cannot be called, since that would run the program")),
+        None => Error::Invalid(format!(
+            "`{ty}` has no method `{method}`, or it is inlined or unused and has no code to call"
+        )),
     }
 }
 

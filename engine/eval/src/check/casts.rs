@@ -9,7 +9,7 @@ use crate::Error;
 use crate::error::{Result, refuse};
 use crate::node::{Node, Op};
 use crate::scalar::Scalar;
-use crate::syntax::{Derived, Tree, TypeName};
+use crate::syntax::{Derived, Form, Tree, TypeName};
 use crate::types::{Class, base_offset, is_reference, record_of, same_type, scalar_type};
 
 impl Checker<'_> {
@@ -28,7 +28,12 @@ impl Checker<'_> {
     pub(super) fn cast(&self, name: &TypeName, operands: &[Tree]) -> Result<Node> {
         // In `(f)(x)`, nothing but the name tells a call from a cast.
         if name.derived.is_empty() && !self.names_a_type(&name.base) && self.name(&name.base).is_ok() {
-            refuse!("`{}` is not a type, and functions cannot be called", name.base);
+            let called = self.call_by_name(&name.base, &self.check_all(operands)?, None);
+            return called.unwrap_or_else(|| refuse!("`{}` is neither a type nor a function", name.base));
+        }
+        if let [Tree { form: Form::Call(callee, arguments), .. }] = operands {
+            let ty = self.resolve_type(name)?;
+            return construct(ty.clone(), vec![self.call(callee, arguments, Some(&ty))?]);
         }
         construct(self.resolve_type(name)?, self.check_all(operands)?)
     }

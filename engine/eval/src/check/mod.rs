@@ -4,10 +4,14 @@ mod access;
 mod added;
 mod calls;
 mod casts;
+mod invoke;
 mod library;
 mod names;
 mod operators;
+mod overloads;
+mod prototypes;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use lanescope_symbols::Type;
@@ -22,8 +26,9 @@ use crate::error::{Result, refuse};
 use crate::node::Node;
 use crate::scalar::{Number, Scalar};
 use crate::syntax::{Form, Literal, Tree, Unary, parse_tree};
+use crate::types::{Class, record_of};
 use crate::value::Origin;
-use crate::{Checked, Error, Expression, Site};
+use crate::{Calling, Checked, Error, Expression, Site};
 
 /// `.back()` and a cast to a base mention their operand twice, so a chain of them doubles at each link.
 const MAX_WEIGHT: usize = 1 << 13;
@@ -32,21 +37,32 @@ pub(crate) struct Checker<'a> {
     site: Site<'a>,
     /// What the frame's own names mean.
     pub bindings: Vec<Binding>,
+    /// How many calls there have been. `None` where calls are not allowed.
+    calls: Cell<Option<usize>>,
 }
 
 impl Expression {
     pub fn check(&self, site: &Site) -> Result<Checked> {
-        let checker = Checker::new(site);
-        let tree = parse_tree(&self.text, &|name| checker.names_a_type(name))?;
-        let root = checker.check(&tree)?;
+        let (root, origin) = self.lower(&Checker::new(site))?;
         let truth = operators::truth(root.clone()).map(Arc::new);
-        Ok(Checked { root: root.into(), truth, origin: origin(&tree) })
+        Ok(Checked { root: root.into(), truth, origin })
+    }
+
+    /// Unlike [`Expression::check`], it lets the expression call the program's functions.
+    pub fn check_with_calls(&self, site: &Site) -> Result<Calling> {
+        let (root, origin) = self.lower(&Checker { calls: Cell::new(Some(0)), ..Checker::new(site) })?;
+        Ok(Calling { root, origin, under_way: None })
+    }
+
+    fn lower(&self, checker: &Checker) -> Result<(Node, Origin)> {
+        let tree = parse_tree(&self.text, &|name| checker.names_a_type(name))?;
+        Ok((checker.check(&tree)?, origin(&tree)))
     }
 }
 
 impl<'a> Checker<'a> {
     pub fn new(site: &Site<'a>) -> Self {
-        let mut checker = Self { site: *site, bindings: Vec::new() };
+        let mut checker = Self { site: *site, bindings: Vec::new(), calls: Cell::new(None) };
         checker.bindings = checker.bind_frame();
         checker
     }
@@ -59,12 +75,18 @@ impl<'a> Checker<'a> {
         match &tree.form {
             Form::Literal(value) => Ok(literal(value)),
             Form::Name(name) => self.name(name),
-            Form::Unary(operator, operand) => self.unary(*operator, self.check(operand)?),
-            Form::Binary(operator, left, right) => self.pair(left, right, &|a, b| operators::binary(*operator, a, b)),
+            Form::Unary(operator, operand) => {
+                self.overloadable(operator.symbol(), [self.check(operand)?], |[a]| self.unary(*operator, a))
+            }
+            Form::Binary(operator, left, right) => self.pair(left, right, &|a, b| {
+                self.overloadable(operator.symbol(), [a, b], |[a, b]| operators::binary(*operator, a, b))
+            }),
             Form::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
-            Form::Index(base, index) => self.pair(base, index, &|base, index| self.index(base, index)),
+            Form::Index(base, index) => {
+                self.pair(base, index, &|a, b| self.overloadable("[]", [a, b], |[a, b]| self.index(a, b)))
+            }
             Form::Member(base, name) => self.member(self.check(base)?, name),
-            Form::Call(callee, arguments) => self.call(callee, arguments),
+            Form::Call(callee, arguments) => self.call(callee, arguments, None),
             Form::Cast(name, operands) => self.cast(name, operands),
             Form::Reinterpret(name, operand) => self.reinterpret(name, operand),
             Form::SizeOfType(name) => access::size_of_type(&self.resolve_type(name)?),
@@ -81,6 +103,21 @@ impl<'a> Checker<'a> {
 
     fn pair(&self, left: &Tree, right: &Tree, combine: &dyn Fn(Node, Node) -> Result<Node>) -> Result<Node> {
         combine(self.check(left)?, self.check(right)?)
+    }
+
+    /// The program's own operator serves only where the built-in one does not.
+    fn overloadable<const N: usize>(
+        &self,
+        symbol: &str,
+        operands: [Node; N],
+        built_in: impl FnOnce([Node; N]) -> Result<Node>,
+    ) -> Result<Node> {
+        // A map's `operator[]` would add the key that it does not find.
+        let is_plain = |operand: &Node| record_of(&operand.ty).is_none();
+        if operands.iter().all(is_plain) || matches!(operands[0].class(), Class::Collection(_)) {
+            return built_in(operands);
+        }
+        built_in(operands.clone()).or_else(|error| self.call_operator(symbol, &operands).unwrap_or(Err(error)))
     }
 
     fn conditional(&self, condition: &Tree, yes: &Tree, no: &Tree) -> Result<Node> {

@@ -105,7 +105,7 @@ impl Checker<'_> {
         }
     }
 
-    fn program_name(&self, name: &str) -> Option<Node> {
+    pub(super) fn program_name(&self, name: &str) -> Option<Node> {
         // CUDA's headers declare these as variables, but no memory holds them.
         let is_added = name.starts_with('$') || self.site.on_gpu && added_names(true).any(|added| added == name);
         self.frame_name(name).or_else(|| if is_added { None } else { self.outer_name(name) })

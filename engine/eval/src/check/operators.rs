@@ -50,7 +50,7 @@ fn promoted(node: &Node) -> Result<Scalar> {
         Class::Number(_) if fits_int => Scalar::INT,
         Class::Number(scalar) => scalar.promoted(),
         Class::Vector(vector) => vector.scalar,
-        _ => refuse!("`{}` is not a number, and overloaded operators cannot be called", node.ty),
+        _ => refuse!("`{}` is not a number, and the program has no code for this operator on it", node.ty),
     })
 }
 

@@ -84,6 +84,7 @@ impl Run<'_> {
             | Op::Deref(_)
             | Op::Part(..)
             | Op::Ask { .. }
+            | Op::Call(_)
             | Op::Element { .. }
             | Op::Repeat(..) => batch.read(&self.locate(node), 0, node.packed_size()),
         }

@@ -38,6 +38,7 @@ impl Run<'_> {
             _ if batch.lanes.is_empty() => Places::Each(Vec::new()),
             Op::Fixed(place) => Places::Same(place.clone()),
             Op::Variable(module, variable) => variable.locate(module, batch.state, batch.wave, self.frame, batch.lanes),
+            Op::Call(_) => Places::unavailable(Unavailable::other("the call has not been made")),
             Op::Register(register) => Places::Same(self.frame.register_place(*register)),
             Op::Kernel(cache) => Places::Same(
                 self.kernel(cache).map_or_else(Place::Unavailable, |name| Place::Bytes(name.as_bytes().into())),

@@ -112,3 +112,15 @@ pub(crate) fn values(node: &Node, scope: &Scope, origin: Origin) -> Values {
     };
     Values::new(node.ty.clone(), scope.lanes.iter().map(value))
 }
+
+/// One lane's value, with zeros for a vector's padding.
+pub(crate) fn bytes_of(node: &Node, scope: &Scope, lane: Lane, size: usize) -> Outcome<Vec<u8>> {
+    let run = Run::new(scope).only(LaneMask::only(lane));
+    let column = match node.class() {
+        Class::Number(_) | Class::Vector(_) => run.load(node),
+        _ => run.batch.read(&run.locate(node), 0, size),
+    };
+    let mut bytes = column.get(lane)?.to_vec();
+    bytes.resize(size, 0);
+    Ok(bytes)
+}

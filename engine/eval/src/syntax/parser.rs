@@ -16,7 +16,7 @@ pub struct Parser<'t> {
     pub(super) at: usize,
     nesting: usize,
     /// Settles whether `(a) - b` is a cast, which the text alone does not.
-    is_type: &'t dyn Fn(&str) -> bool,
+    pub(super) is_type: &'t dyn Fn(&str) -> bool,
 }
 
 pub fn parse_tree(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Tree, Error> {

@@ -64,6 +64,20 @@ pub enum Unary {
     SizeOf,
 }
 
+impl Unary {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Plus => "+",
+            Self::Negate => "-",
+            Self::Not => "!",
+            Self::Complement => "~",
+            Self::Deref => "*",
+            Self::AddressOf => "&",
+            Self::SizeOf => " sizeof",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
     Multiply,

@@ -92,7 +92,7 @@ impl Parser<'_> {
         self.eat("]").then_some(value)
     }
 
-    /// `a::b<int>::c`. Only a type may end in template arguments, since `a < b > c` compares.
+    /// `a::b<int>::c`. Only a type or a call such as `f<int>(x)` may end in template arguments, since `a < b > c` compares.
     pub(super) fn qualified_name(&mut self, is_type: bool) -> Option<String> {
         self.attempt(|parser| {
             let mut name = String::from(if parser.eat("::") { "::" } else { "" });
@@ -100,8 +100,13 @@ impl Parser<'_> {
                 let Token::Word(word) = *parser.peek() else { return None };
                 parser.at += 1;
                 name += word;
+                let of_types = *parser.peek() == Token::Symbol("<") && matches!(parser.ahead(1), Token::Word(first) if TYPE_WORDS.contains(first) || (parser.is_type)(first));
                 let arguments = parser.attempt(|parser| {
-                    parser.template_arguments().filter(|_| is_type || *parser.peek() == Token::Symbol("::"))
+                    parser.template_arguments().filter(|_| match parser.peek() {
+                        Token::Symbol("::") => true,
+                        Token::Symbol("(") if of_types => true,
+                        _ => is_type,
+                    })
                 });
                 name += &arguments.unwrap_or_default();
                 if !parser.eat("::") {

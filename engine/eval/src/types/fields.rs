@@ -97,6 +97,13 @@ pub fn fields(ty: &Type) -> Vec<Field> {
     found.into_iter().map(hide).collect()
 }
 
+/// The class and then its bases, the nearest first, each with the way to it.
+pub fn classes_of(ty: &Type) -> Vec<(Type, Vec<Step>)> {
+    let mut classes: Vec<Part> = parts(ty).into_iter().filter(|part| same_type(&part.ty, &part.owner)).collect();
+    classes.sort_by_key(|part| part.inheritance);
+    classes.into_iter().map(|part| (part.ty, part.path)).collect()
+}
+
 /// Whether its objects start with a pointer to a vtable.
 pub fn is_polymorphic(ty: &Type) -> bool {
     let has_pointer = |record: &Record| record.members.iter().any(|member| member.name.starts_with("_vptr"));

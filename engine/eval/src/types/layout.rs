@@ -2,8 +2,6 @@
 
 use lanescope_symbols::{Type, TypeKind};
 
-use super::record_of;
-
 /// Damaged debug info can make a record hold itself.
 const MAX_VISITS: usize = 4096;
 
@@ -27,13 +25,9 @@ fn natural_alignment(ty: &Type, visits: &mut usize, depth: usize) -> u64 {
                 bases.chain(members).map(|(ty, at)| (natural_alignment(ty, visits, depth), at)).collect();
             let is_packed = parts.iter().any(|(alignment, at)| at % alignment != 0 || !size.is_multiple_of(*alignment));
             let natural = parts.iter().map(|part| part.0).max().filter(|_| !is_packed);
-            natural.max(record_of(ty).and_then(stated_alignment)).unwrap_or(1)
+            natural.max(record.alignment).unwrap_or(1)
         }
         _ => size,
     };
     if wanted.is_power_of_two() { wanted.min(1 << 16) } else { 1 }
-}
-
-fn stated_alignment(_: &lanescope_symbols::Record) -> Option<u64> {
-    None
 }

@@ -64,6 +64,7 @@ impl Line<'_> {
         value.unavailable(self.reader).map_or(Ok(()), Err)?;
         match class {
             Class::Function => self.address(address_of(&value.place)?, true),
+            Class::Opaque if value.ty.strip().name() == "void" => self.text += "void",
             Class::Opaque => {
                 let size =
                     value.ty.size().filter(|size| (1..=16).contains(size)).ok_or_else(crate::run::unknown_size)?;
