@@ -171,7 +171,7 @@ def test_a_sort_spans_all_pages_and_puts_missing_values_last(odd):
     assert order("id % 3", descending=True) == sorted(range(64), key=lambda item: -(item % 3))
     assert order("1 / (id - 5)")[-1] == order("1 / (id - 5)", descending=True)[-1] == 5
     assert order("0xffffffffffffff00ul - id", count=3) == [63, 62, 61]
-    assert order("no_such_name") == list(range(64))
+    assert order("no_such_name", descending=True) == list(range(64))
 
 
 def test_writing_a_cell_changes_one_output(odd):

@@ -26,6 +26,8 @@ export class Run {
   settings?: Settings;
   /** The frame that is selected in the Call Stack. With none, the server takes the top of the focused thread. */
   private frameId?: number;
+  private editorHasFrame = false;
+  private selections = 0;
   private moves = 0;
   private readonly changes = new Changes();
 
@@ -62,17 +64,25 @@ export class Run {
   private move(phase: Scene["phase"]): void {
     this.phase = phase;
     this.moves += 1;
+    this.editorHasFrame = false;
     this.frameId = undefined;
   }
 
-  /** Follows a click in the Call Stack, which the server does not hear of. */
-  async select(item: vscode.DebugThread | vscode.DebugStackFrame): Promise<void> {
-    if (!("frameId" in item) && item.threadId === this.focus?.threadId) return;
-    const frameId = "frameId" in item ? item.frameId : await this.topFrame(item.threadId);
-    if (frameId === this.frameId) return;
-    this.focus = await this.request<Focus>("lanescope/focus", { frameId });
-    this.frameId = frameId;
-    this.changed();
+  /** Follows a click in the Call Stack, which the server does not hear of. The latest one wins. */
+  async select(item: { threadId: number; frameId?: number }): Promise<void> {
+    const own = ++this.selections;
+    // On its way to a stop's frame, the editor selects the thread that it is leaving.
+    if (item.frameId === undefined && (!this.editorHasFrame || item.threadId === this.focus?.threadId)) return;
+    this.editorHasFrame = true;
+    const frameId = item.frameId ?? (await this.topFrame(item.threadId));
+    while (own === this.selections && frameId !== this.frameId) {
+      const known = this.focus;
+      const focus = await this.request<Focus>("lanescope/focus", { frameId });
+      // Events overtake answers, so after one the answer may name the lane before.
+      if (own !== this.selections || known !== this.focus) continue;
+      [this.focus, this.frameId] = [focus, frameId];
+      this.changed();
+    }
   }
 
   private async topFrame(threadId: number): Promise<number | undefined> {

@@ -20,6 +20,7 @@ let watch: Frame;
 
 const focusedItem = () => editor.status("pickWorkItem");
 const texts = (column: number) => () => values(watch, column).allTextContents();
+const configure = (settings: object) => writeFileSync(join(project, ".vscode/settings.json"), JSON.stringify(settings));
 const shoot = (name: string) => editor.page.screenshot({ path: join(SCREENSHOTS, `${name}.png`) });
 
 /** After a failure the window is in no state for the tests that follow, so they fail at once. */
@@ -85,10 +86,10 @@ step("an edited cell and what a step changes are marked", async () => {
 });
 
 step("the views follow each theme", async () => {
-  const themes = { dark: "Default Dark Modern", "high-contrast": "Default High Contrast", light: "Default Light Modern" };
+  const themes = { light: "Light Modern", "high-contrast": "Default High Contrast", dark: "Dark Modern" };
   const colours = new Set<string>();
   for (const [kind, theme] of Object.entries(themes)) {
-    editor.configure({ "workbench.colorTheme": theme });
+    configure({ "workbench.colorTheme": theme });
     for (const view of [threads, watch]) await view.locator(`body.vscode-${kind}`).waitFor();
     colours.add(await watch.evaluate(() => getComputedStyle(document.body).color));
     await shoot(kind);
@@ -131,7 +132,7 @@ step("a breakpoint for one work-item stops there alone, and the program prints t
   await editor.page.keyboard.press("Enter");
   await editor.page.locator(".glyph-margin-widgets .codicon-debug-breakpoint-conditional").waitFor();
   await editor.page.keyboard.press("F5");
-  await editor.command("GPU: Focus on GPU Threads View");
+  await editor.showPanel("GPU");
   await eventually(async () => (await strips(threads)).filter((strip) => /h/i.test(strip)), ["aaaaaHaaaaaaaaaa"]);
   await editor.page.keyboard.press("F5");
   await threads.getByText("Set a breakpoint in a kernel").waitFor();
@@ -157,7 +158,7 @@ step("expressions come back with the workspace", async () => {
   await eventually(() => threads.isDetached(), true);
   await editor.debug("Ripple");
   await eventually(focusedItem, /\(0,0,0\)/);
-  await editor.command("GPU: Focus on GPU Threads View");
+  await editor.showPanel("GPU");
   [threads, watch] = [await editor.view("threads"), await editor.view("laneWatch")];
   await eventually(() => watch.locator(".expression .sort").allTextContents(), ["id", "element", "result"]);
 });
@@ -175,7 +176,7 @@ step("every wave is reached by scrolling, filtering, sorting and grouping", asyn
   await threads.getByText("No wave matches").waitFor();
   await threads.getByPlaceholder("Filter").fill("w1");
   for (const order of ["ascending", "descending"]) {
-    await threads.getByRole("button", { name: "Group, wave" }).click();
+    await threads.getByRole("button", { name: /^Wave/ }).click();
     await threads.locator(`[aria-sort=${order}]`).waitFor();
   }
   await eventually(() => cells(threads, 0).first().textContent(), "(255,0,0) w1");
@@ -226,7 +227,7 @@ step("a watch over all waves is sorted, shown in hex, copied and saved", async (
     await watch.getByRole("button", { name: /^height/ }).click();
     await watch.locator(`[aria-sort=${order}]`, { hasText: "height" }).waitFor();
   }
-  await eventually(() => watch.locator(".special").allTextContents(), ["nan", "inf"]);
+  await eventually(() => watch.locator(".special").allTextContents(), ["NaN", "inf"]);
   await shoot("sorted");
 });
 
@@ -248,7 +249,7 @@ step("a heat map focuses lanes, and a picture gives an element's index and value
   await watch.getByLabel("Buffer to show").press("Enter");
   await eventually(() => watch.locator(".legend").innerText(), /128 rows of 128[^]*1 NaN[^]*1 infinite/);
   await click(64, 64, 128, 128);
-  await eventually(() => watch.locator(".readout").innerText(), "Row 64, column 64, index 8256: nan");
+  await eventually(() => watch.locator(".readout").innerText(), "Row 64, column 64, index 8256: NaN");
   await editor.page.keyboard.press("ArrowUp");
   await eventually(() => watch.locator(".readout").innerText(), /^Row 63, column 64, index 8128: 0\.98/);
   await shoot("picture");
@@ -258,12 +259,18 @@ step("a heat map focuses lanes, and a picture gives an element's index and value
 step("two runs at once do not mix", async () => {
   await threads.getByPlaceholder("Filter").fill("");
   await editor.debug("Lanescope demo");
-  await eventually(() => threads.locator("header .tally").innerText(), "4 waves");
-  await eventually(() => values(watch, 0).first().textContent(), "0");
-  await editor.page.locator(".debug-call-stack .stack-frame", { hasText: "ripple" }).first().click();
-  await eventually(() => threads.locator("header .tally").innerText(), "512 waves");
-  await eventually(focusedItem, /\(16329,0,0\)/);
-  await eventually(() => values(watch, 0).first().textContent(), /^163/);
+  const session = (name: string) => editor.page.locator(".debug-call-stack .session", { hasText: name });
+  const visit = async (name: string, waves: string, wave: string, lastId: string) => {
+    await session(name).click({ position: { x: 30, y: 10 } });
+    await eventually(() => threads.locator("header .tally").innerText(), waves);
+    await rows(threads).filter({ hasText: wave }).getByLabel("Lane 15:").click();
+    await eventually(() => watch.locator("[aria-selected=true] .value").first().textContent(), lastId);
+    await eventually(() => editor.variable("id"), lastId);
+  };
+  await session("Lanescope demo").getByText("Paused").waitFor();
+  await visit("Lanescope demo", "4 waves", "(1,0,0) w1", "63");
+  await editor.page.locator(".debug-call-stack .monaco-list").press("Home");
+  await visit("Ripple", "512 waves", "(254,0,0) w0", String(254 * 64 + 15));
   await editor.command("Debug: Stop");
   await eventually(() => threads.locator("header .tally").innerText(), "4 waves");
   await editor.stopDebugging();
@@ -284,12 +291,12 @@ step("the doctor's report is shown", async () => {
 
 step("a missing or mismatched executable is named, with the remedy", async () => {
   const old = join(editor.home, "old");
-  mkdirSync(old);
+  mkdirSync(old, { recursive: true });
   writeFileSync(join(old, "lanescope"), "#!/bin/sh\necho lanescope 0.0.9\n", { mode: 0o755 });
   const cases = { [join(old, "absent")]: /absent \(no such file\)/, [join(old, "lanescope")]: /is Lanescope 0\.0\.9/ };
   for (const [index, [path, cause]] of Object.entries(cases).entries()) {
     // The title shows when the window has read the settings.
-    editor.configure({ "lanescope.executable": path, "window.title": `case ${index}` });
+    configure({ "lanescope.executable": path, "window.title": `case ${index}` });
     await eventually(() => editor.page.title(), `case ${index}`);
     await editor.debug("Lanescope demo");
     const dialog = editor.page.locator(".monaco-dialog-box");

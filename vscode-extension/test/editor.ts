@@ -30,6 +30,9 @@ const SETTINGS = {
   "chat.disableAIFeatures": true,
   "remote.autoForwardPorts": false,
   "git.enabled": false,
+  "workbench.hover.delay": 100_000,
+  "window.autoDetectColorScheme": false,
+  "workbench.quickOpen.closeOnFocusLost": false,
   "editor.minimap.enabled": false,
   "editor.cursorBlinking": "solid",
   "debug.internalConsoleOptions": "neverOpen",
@@ -62,7 +65,8 @@ export class Editor {
   async start(): Promise<void> {
     const prefix = process.env.CODE_SERVER;
     assert(prefix, "vscode-extension/ci runs these tests");
-    this.configure({});
+    mkdirSync(join(this.home, "data/User"), { recursive: true });
+    writeFileSync(join(this.home, "data/User/settings.json"), JSON.stringify(SETTINGS));
     const env = { ...process.env, EXTENSIONS_GALLERY: "{}", XDG_CONFIG_HOME: this.home, XDG_DATA_HOME: this.home };
     const folders = ["--user-data-dir", join(this.home, "data"), "--extensions-dir", join(this.home, "extensions")];
     const program = [join(prefix, "share/code-server/out/node/entry.js"), ...folders];
@@ -81,7 +85,7 @@ export class Editor {
       args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"],
     });
     const permissions = ["clipboard-read", "clipboard-write"];
-    this.page = await this.browser.newPage({ viewport: { width: 1440, height: 900 }, permissions });
+    this.page = await this.browser.newPage({ viewport: { width: 1640, height: 860 }, permissions });
     this.page.setDefaultTimeout(PATIENCE_MS);
     await eventually(() => this.origin, /http/);
   }
@@ -106,12 +110,6 @@ export class Editor {
     rmSync(this.home, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  /** Replaces the user's settings. A window that is open follows. */
-  configure(settings: object): void {
-    mkdirSync(join(this.home, "data/User"), { recursive: true });
-    writeFileSync(join(this.home, "data/User/settings.json"), JSON.stringify({ ...SETTINGS, ...settings }));
-  }
-
   get input(): Locator {
     return this.page.locator(".quick-input-widget input");
   }
@@ -120,10 +118,13 @@ export class Editor {
   async quickOpen(text: string, label: string): Promise<void> {
     const entry = this.page.locator(".quick-input-list .monaco-list-row", { hasText: label }).first();
     await eventually(async () => {
-      await this.page.locator(".command-center-center").click();
+      // The list holds only the commands that were there when it opened, so each try opens it again.
+      if (await this.input.isVisible()) await this.input.press("Escape", { timeout: 2000 });
+      await this.page.locator(".command-center-center").click({ timeout: 2000 });
       await this.input.fill(text, { timeout: 2000 });
-      await entry.click({ timeout: 3000 });
+      await entry.waitFor({ timeout: 3000 });
     }, undefined);
+    await entry.click({ position: { x: 20, y: 10 } });
   }
 
   command(title: string): Promise<void> {
@@ -132,6 +133,10 @@ export class Editor {
 
   debug(configuration: string): Promise<void> {
     return this.quickOpen(`debug ${configuration}`, configuration);
+  }
+
+  async showPanel(name: string): Promise<void> {
+    await this.page.locator(".part.panel").getByRole("tab", { name }).click();
   }
 
   async stopDebugging(): Promise<void> {

@@ -49,3 +49,14 @@ test("a CSV file never joins pages of two stops", async () => {
   requests[1]?.resolve({ total: 20_000, csv: "second page" });
   await assert.rejects(text, MovedOn);
 });
+
+test("of two clicks in the Call Stack the later wins, whichever is answered first", async () => {
+  const { run, requests } = stoppedRun();
+  const clicks = [run.select({ threadId: 1, frameId: 10 }), run.select({ threadId: 2, frameId: 20 })];
+  requests[1]?.resolve({ threadId: 2, lane: 0 });
+  await clicks[1];
+  requests[0]?.resolve({ threadId: 1, lane: 0 });
+  await clicks[0];
+  void run.ask("focus", {});
+  assert.deepEqual([run.focus?.threadId, requests[2]?.body], [2, { frameId: 20 }]);
+});

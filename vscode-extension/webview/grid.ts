@@ -41,10 +41,13 @@ export class Grid {
     new ResizeObserver(() => this.fill()).observe(this.element);
   }
 
+  setWidths(template: string): void {
+    this.element.style.setProperty("--columns", template);
+  }
+
   /** A heading that has the keyboard's focus hands it to the one that takes its place. */
-  setColumns(widths: string, headings: HTMLElement[]): void {
+  setHeadings(headings: HTMLElement[]): void {
     const focused = [...this.header.querySelectorAll("button")].findIndex((one) => one === document.activeElement);
-    this.element.style.setProperty("--columns", widths);
     this.header.replaceChildren(...headings);
     if (focused >= 0) (this.header.querySelectorAll("button")[focused] ?? this.element).focus();
   }

@@ -13,6 +13,8 @@ const RAMP: Colour[] = [
   [120, 200, 90],
   [250, 230, 70],
 ];
+const SPECIAL = "#d4145a";
+const MAX_FLAGS = 200;
 const SIGNS = { nan: "×", infinity: "∞" };
 
 /** From 0 to 1. Halving first keeps the differences finite. */
@@ -28,7 +30,7 @@ function shade(level: number): string {
 }
 
 function colours(picture: Picture, { number, special }: Reading): [ground: string, ink: string] {
-  if (number === undefined) return special ? ["#d4145a", "white"] : ["transparent", "gray"];
+  if (number === undefined) return special ? [SPECIAL, "white"] : ["transparent", "gray"];
   const part = level(picture, number);
   return [shade(part), part > 0.45 ? "black" : "white"];
 }
@@ -57,8 +59,20 @@ export function paint(canvas: HTMLCanvasElement, picture: Picture, width: number
     pen.fillRect(x, y, right - x - gap, bottom - y - gap);
     pen.fillStyle = ink;
     const text = cell.number === undefined ? (cell.special ? SIGNS[cell.special] : "–") : fitsText && cell.value;
-    if (text && Math.min(width, height) >= 6) pen.fillText(text, (x + right - gap) / 2, (y + bottom + gap) / 2);
+    if (text && gap > 0) pen.fillText(text, (x + right - gap) / 2, (y + bottom + gap) / 2);
     const wave = picture.step[1] === 1 ? picture.waves?.[row] : undefined;
     if (gap > 0 && wave && !hasLane(wave.active, column)) pen.fill(new Path2D(`M${x} ${y}h6l-6 6z`));
   });
+  if (gap === 0) flagSpecials(pen, picture, width, height);
+}
+
+/** Cells too small for a sign get a larger one on top, unless so many would bury the picture. */
+function flagSpecials(pen: CanvasRenderingContext2D, picture: Picture, width: number, height: number): void {
+  const specials = [...picture.cells.entries()].filter(([, cell]) => cell.special);
+  Object.assign(pen, { font: "bold 14px sans-serif", fillStyle: "white", strokeStyle: SPECIAL, lineWidth: 4 });
+  for (const [index, { special = "nan" }] of specials.length > MAX_FLAGS ? [] : specials) {
+    const [x, y] = [((index % picture.width) + 0.5) * width, (Math.floor(index / picture.width) + 0.5) * height];
+    pen.strokeText(SIGNS[special], x, y);
+    pen.fillText(SIGNS[special], x, y);
+  }
 }

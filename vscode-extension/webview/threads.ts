@@ -13,7 +13,7 @@ import { Stage } from "./stage.js";
 const STATES: LaneState[] = ["hit", "active", "inactive", "exited"];
 const GROUPINGS = { none: "Not grouped", location: "By location", group: "By group", kernel: "By kernel", cause: "By cause" };
 const COLUMNS: [string, WaveKey?][] = [
-  ["Group, wave", "group"],
+  ["Wave", "group"],
   ["Lanes", "activeLanes"],
   ["Location", "location"],
   ["Cause", "cause"],
@@ -106,7 +106,7 @@ function draw(scene: Scene, pages: Pages<WavePage>): void {
   };
   waves.forEach(fit);
   stage.show(grid.element);
-  grid.setColumns("var(--wave-columns)", COLUMNS.map(columnHeading));
+  grid.setHeadings(COLUMNS.map(columnHeading));
   grid.setRows(outline.length, (row) => {
     const entry = outline.at(row);
     if (typeof entry !== "number") return groupRow(entry, () => draw(scene, pages));

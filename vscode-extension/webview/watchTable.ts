@@ -9,6 +9,8 @@ import { Pages } from "./pages.js";
 import type { Stage } from "./stage.js";
 
 const MAX_COLUMN_CHARS = 44;
+/** Rows and headings have different fonts, so their shared widths cannot be in `ch`. */
+const EMS_PER_CHAR = 0.6;
 
 type Column = LanePage["columns"][number];
 
@@ -39,11 +41,15 @@ export class WatchTable {
 
   private draw(scene: Scene, query: WatchQuery, pages: Pages<LanePage>): void {
     const { total, position, columns, rows } = pages.first;
-    const width = ({ expression }: Column, index: number) => {
-      const lengths = rows.map(({ cells }) => (cells[index]?.value?.length ?? 0) + 4);
-      return `${Math.min(MAX_COLUMN_CHARS, Math.max(10, expression.length + 7, ...lengths))}ch`;
+    const widths = [13, 14, ...columns.map(({ expression }) => Math.max(8, expression.length + 7))];
+    const template = () => widths.map((chars) => `${Math.min(MAX_COLUMN_CHARS, chars) * EMS_PER_CHAR}em`).join(" ");
+    // Columns grow with the rows that are fetched, so that a long number is never cut.
+    const fit = ({ global, cells }: LaneRow) => {
+      const texts = [idText(global), "", ...cells.map(({ value = "" }) => value)];
+      texts.forEach((text, index) => (widths[index] = Math.max(widths[index] ?? 0, text.length + 4)));
+      this.grid.setWidths(template());
     };
-    const idWidth = Math.max(10, String(total).length + 7, ...rows.map(({ global }) => idText(global).length + 1)) + 3;
+    rows.forEach(fit);
     const fixed = ["Work-item", "Lane"].map((name) => heading(undefined, name));
     const headings = columns.map((column) => this.heading(scene, column));
     this.errors.replaceChildren(
@@ -52,10 +58,11 @@ export class WatchTable {
       }),
     );
     this.stage.show(this.element);
-    this.grid.setColumns([`${idWidth}ch`, "16ch", ...columns.map(width)].join(" "), [...fixed, ...headings]);
+    this.grid.setHeadings([...fixed, ...headings]);
     this.grid.setRows(total, (index) => {
       const [page, offset = 0] = pages.find(index) ?? [];
       const row = page?.rows[offset];
+      if (row) fit(row);
       return row && this.row(scene, row, columns);
     });
     const focus = JSON.stringify([scene.run, scene.focus?.threadId, scene.focus?.lane, query.scope]);
