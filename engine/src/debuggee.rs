@@ -56,7 +56,7 @@ impl Debuggee {
     }
 }
 
-/// A back end's state. On the host it also knows the GPU's allocations, so that device pointers have a length.
+/// A back end's state. On the host it also knows the GPU's memory, so that device pointers have a length and contents.
 #[derive(Clone, Copy)]
 pub(crate) struct State<'a> {
     pub backend: &'a dyn Backend,
@@ -69,7 +69,12 @@ impl Inspect for State<'_> {
     }
 
     fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
-        self.backend.read_memory(wave, lanes, space, offsets, size)
+        let own = self.backend.read_memory(wave, lanes, space, offsets, size);
+        let on_gpu = self
+            .gpu
+            .filter(|_| own.valid().is_empty())
+            .map(|gpu| gpu.read_memory(wave, lanes, Space::Global, offsets, size));
+        on_gpu.filter(|column| !column.valid().is_empty()).unwrap_or(own)
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {

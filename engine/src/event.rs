@@ -45,9 +45,17 @@ pub enum Reason {
     Step,
     /// The lane that was followed has ended, so the focus is on another. The text says which ended.
     LaneEnded(String),
-    /// With the reason why a condition could not be judged, if that is why it stopped.
-    Breakpoint(Vec<BreakpointId>, Option<String>),
-    RanTo,
+    Breakpoint {
+        ids: Vec<BreakpointId>,
+        /// What was done to watched memory.
+        accesses: Vec<String>,
+        /// Why a condition could not be judged, if that is why it stopped.
+        failure: Option<String>,
+    },
+    /// At a place that the user asked for, with how it came there.
+    Arrived(Option<String>),
+    /// It can go back no further.
+    HistoryStart,
     Exception(Exception),
 }
 
@@ -73,20 +81,44 @@ impl Exception {
 pub enum Filter {
     Fault,
     Barrier,
+    Race,
+    Uninitialized,
+    Nan,
     Launch,
     Module,
+    ApiError,
+    Throw,
 }
 
 impl Filter {
-    pub const ALL: [Self; 4] = [Self::Fault, Self::Barrier, Self::Launch, Self::Module];
+    pub const ALL: [Self; 9] = [
+        Self::Fault,
+        Self::Barrier,
+        Self::Race,
+        Self::Uninitialized,
+        Self::Nan,
+        Self::Launch,
+        Self::Module,
+        Self::ApiError,
+        Self::Throw,
+    ];
 
     pub const fn id(self) -> &'static str {
         match self {
             Self::Fault => "gpu/fault",
             Self::Barrier => "gpu/barrier",
+            Self::Race => "gpu/race",
+            Self::Uninitialized => "gpu/uninitialized",
+            Self::Nan => "gpu/nan",
             Self::Launch => "gpu/launch",
             Self::Module => "gpu/module",
+            Self::ApiError => "api/error",
+            Self::Throw => "cpp/throw",
         }
+    }
+
+    pub const fn is_default(self) -> bool {
+        matches!(self, Self::Fault | Self::Barrier)
     }
 }
 
@@ -95,6 +127,9 @@ impl From<FindingKind> for Filter {
         match kind {
             FindingKind::Fault => Self::Fault,
             FindingKind::Barrier => Self::Barrier,
+            FindingKind::Race => Self::Race,
+            FindingKind::Uninitialized => Self::Uninitialized,
+            FindingKind::Nan => Self::Nan,
         }
     }
 }

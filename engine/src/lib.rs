@@ -2,6 +2,7 @@
 //!
 //! It is synchronous, and lives on the one thread that owns ptrace. It must not know DAP or async.
 
+mod api;
 mod breakpoints;
 mod code;
 mod debuggee;
@@ -14,18 +15,22 @@ mod sources;
 mod step;
 mod thread;
 
-pub use breakpoints::{Binding, BreakpointId, BreakpointRequest, BreakpointStatus, Group, Location};
+pub use api::{Object, ObjectKind, RuntimeCall, Trace};
+pub use breakpoints::{
+    Binding, BreakpointId, BreakpointRequest, BreakpointStatus, DataRequest, DataTarget, Group, Location,
+};
 pub use code::{Code, describe_stack};
 pub use error::{Error, Result};
 pub use event::{Event, Exception, Filter, ModuleInfo, Reason, Stop};
 pub use inspect::{
-    Cell, FrameRef, Inspector, LaneState, ListedInstruction, MemoryRef, Residence, Stack, StackFrame, Sweep, View,
+    Cell, FrameRef, Inspector, LaneState, ListedInstruction, MemoryRef, Residence, Returned, Stack, StackFrame, Sweep,
+    View,
 };
 pub use lanescope_eval as eval;
-pub use lanescope_host::{Doorbell, Launch, run_launcher};
+pub use lanescope_host::{Doorbell, Launch, SignalAction, run_launcher};
 pub use lanescope_symbols::{DebugLevel, Language};
 pub use lanescope_target as target;
-pub use options::{Filters, GpuChoice, Locking, Options};
+pub use options::{GpuChoice, Locking, Options};
 pub use session::Session;
 pub use sources::{Source, SourcePoint, Sources, TextId};
 pub use step::Goal;

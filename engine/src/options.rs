@@ -2,12 +2,23 @@
 
 use std::path::PathBuf;
 
+use lanescope_host::SignalAction;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub gpu: GpuChoice,
     /// The numbers of the GPUs to debug. `None` is all of them.
     pub devices: Option<Vec<u32>>,
     pub simd_width: Option<u8>,
+    pub max_resident_waves: Option<u32>,
+    pub schedule_seed: u64,
+    /// Memory for going backwards.
+    pub history_mib: u64,
+    /// Whether other threads keep running at a stop.
+    pub non_stop: bool,
+    /// `None` leaves it to the session.
+    pub trace_api: Option<bool>,
+    pub signals: Vec<(String, SignalAction)>,
     pub stop_on_entry: bool,
     /// The program runs to its end with no stop.
     pub no_debug: bool,
@@ -36,21 +47,5 @@ pub struct Locking {
 impl Default for Locking {
     fn default() -> Self {
         Self { on_step: true, on_continue: false }
-    }
-}
-
-/// Which events on the GPU are stops.
-#[derive(Clone, Debug)]
-pub struct Filters {
-    pub fault: bool,
-    pub barrier: bool,
-    pub launch: bool,
-    pub launch_condition: Option<String>,
-    pub module: bool,
-}
-
-impl Default for Filters {
-    fn default() -> Self {
-        Self { fault: true, barrier: true, launch: false, launch_condition: None, module: false }
     }
 }

@@ -32,8 +32,8 @@ const EDITORS_KEYS: &[&str] = &[
     "tcp_connection",
 ];
 
-/// Keys that are reserved for features which this version lacks.
-const RESERVED_KEYS: &[&str] = &["nonStop", "signals", "scheduleSeed", "historyMiB", "ranks", "remote"];
+/// Keys that decide where the server runs, and are read before it starts.
+const RELAY_KEYS: &[&str] = &["ranks", "remote"];
 
 /// What other debuggers call our keys, where the spelling alone would not lead there.
 const SYNONYMS: &[(&str, &str)] = &[
@@ -80,15 +80,12 @@ impl<'a> Keys<'a> {
     }
 
     fn warning(&self, name: &str) -> String {
-        if ["remote", "ranks"].contains(&name) {
+        if RELAY_KEYS.contains(&name) {
             return format!("`{name}` takes effect only in a session's first launch.");
-        }
-        if RESERVED_KEYS.contains(&name) {
-            return format!("This version of Lanescope does not act on the launch key `{name}`.");
         }
         let likeness = |known: &&str| strsim::jaro_winkler(&name.to_lowercase(), &known.to_lowercase());
         let by_spelling = || {
-            let known = self.known.iter().chain(RESERVED_KEYS).copied();
+            let known = self.known.iter().chain(RELAY_KEYS).copied();
             known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
         };
         let nearest = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map_or_else(by_spelling, |(_, ours)| ours);

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use lanescope_engine::{GpuChoice, Locking};
+use lanescope_engine::{GpuChoice, Locking, Options, SignalAction};
 use serde_json::Value;
 
 pub use keys::{Key, Keys, shorten};
@@ -19,6 +19,7 @@ pub use paths::{absolute, find_program};
 pub type Environment = BTreeMap<OsString, OsString>;
 
 pub const SIMD_WIDTHS: [u8; 4] = [8, 16, 32, 64];
+const DEFAULT_HISTORY_MIB: u32 = 512;
 const DEFAULT_MAX_GPU_THREADS: usize = 256;
 
 #[derive(Clone, Debug)]
@@ -29,21 +30,11 @@ pub struct LaunchConfig {
     pub cwd: PathBuf,
     /// The program's whole environment: ours, then `envFile`, then `env`.
     pub env: Environment,
-    pub stop_on_entry: bool,
     pub console: Console,
-    pub no_debug: bool,
-    pub gpu: GpuChoice,
-    /// `None` is all of them.
-    pub devices: Option<Vec<u32>>,
-    /// One of [`SIMD_WIDTHS`].
-    pub simd_width: Option<u8>,
     /// `usize::MAX` where the user asked for all.
     pub max_gpu_threads: usize,
-    pub scheduler_locking: Locking,
-    /// Build prefixes with their absolute local prefixes, the longest build prefix first.
-    pub source_map: Vec<(PathBuf, PathBuf)>,
     pub show_shadowed: bool,
-    pub skip_trampolines: bool,
+    pub options: Options,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +42,8 @@ pub enum Target {
     /// An executable file, by its absolute path. Links are kept, since programs look at the name that they run under.
     Program(PathBuf),
     Process(u32),
-    Dumps(Vec<PathBuf>),
+    /// With the executable, if it was named.
+    Dumps(Vec<PathBuf>, Option<PathBuf>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,25 +92,51 @@ impl LaunchConfig {
         let config = Self {
             target: target(request, &mut keys, &cwd, &env)?,
             args: keys.read("args", Key::words)?.unwrap_or_default(),
-            stop_on_entry: keys.read("stopOnEntry", Key::boolean)?.unwrap_or(false),
             console: keys.read("console", |key| key.choice(&CONSOLES))?.unwrap_or_default(),
-            no_debug: keys.read("noDebug", Key::boolean)?.unwrap_or(false),
-            gpu: keys.read("gpu", |key| key.choice(&GPUS))?.unwrap_or_default(),
-            devices: keys.read("devices", devices)?.flatten(),
-            simd_width: keys.read("simdWidth", simd_width)?,
             max_gpu_threads: match keys.read("maxGpuThreads", Key::number)? {
                 Some(0) => usize::MAX,
                 limit => limit.unwrap_or(DEFAULT_MAX_GPU_THREADS),
             },
-            scheduler_locking: keys.read("schedulerLocking", scheduler_locking)?.unwrap_or_default(),
-            source_map: keys.read("sourceMap", |key| source_map(key, &cwd, &env))?.unwrap_or_default(),
             show_shadowed: keys.read("showShadowed", Key::boolean)?.unwrap_or(true),
-            skip_trampolines: keys.read("skipTrampolines", Key::boolean)?.unwrap_or(true),
+            options: options(&mut keys, &cwd, &env)?,
             cwd,
             env,
         };
         Ok((config, keys.warnings()))
     }
+}
+
+fn options(keys: &mut Keys, cwd: &Path, env: &Environment) -> Result<Options, String> {
+    Ok(Options {
+        stop_on_entry: keys.read("stopOnEntry", Key::boolean)?.unwrap_or(false),
+        no_debug: keys.read("noDebug", Key::boolean)?.unwrap_or(false),
+        gpu: keys.read("gpu", |key| key.choice(&GPUS))?.unwrap_or_default(),
+        devices: keys.read("devices", devices)?.flatten(),
+        simd_width: keys.read("simdWidth", simd_width)?,
+        max_resident_waves: keys.read("maxResidentWaves", resident_waves)?,
+        schedule_seed: keys.read("scheduleSeed", Key::number)?.unwrap_or(0),
+        history_mib: keys.read("historyMiB", Key::number::<u32>)?.unwrap_or(DEFAULT_HISTORY_MIB).into(),
+        non_stop: keys.read("nonStop", Key::boolean)?.unwrap_or(false),
+        trace_api: keys.read("traceApi", Key::boolean)?,
+        signals: keys.read("signals", signals)?.unwrap_or_default(),
+        locking: keys.read("schedulerLocking", scheduler_locking)?.unwrap_or_default(),
+        source_map: keys.read("sourceMap", |key| source_map(key, cwd, env))?.unwrap_or_default(),
+        skip_trampolines: keys.read("skipTrampolines", Key::boolean)?.unwrap_or(true),
+    })
+}
+
+fn resident_waves(key: Key) -> Result<u32, String> {
+    key.clone()
+        .number()
+        .ok()
+        .filter(|count| (1..=65_536).contains(count))
+        .ok_or_else(|| key.expected("from 1 to 65536"))
+}
+
+fn signals(key: Key) -> Result<Vec<(String, SignalAction)>, String> {
+    let actions = [("stop", SignalAction::Stop), ("pass", SignalAction::Pass), ("ignore", SignalAction::Ignore)];
+    let members = key.members(r#"{"SIGUSR1": "pass"}"#)?.into_iter();
+    members.map(|(name, key)| Ok((name.to_owned(), key.choice(&actions)?))).collect()
 }
 
 fn target(request: Request, keys: &mut Keys, cwd: &Path, env: &Environment) -> Result<Target, String> {
@@ -132,7 +150,8 @@ fn target(request: Request, keys: &mut Keys, cwd: &Path, env: &Environment) -> R
         (Request::Launch, ..) => Err("`pid` and `coreFile` need `\"request\": \"attach\"`".to_owned()),
         (Request::Attach, Some(pid), None) => Ok(Target::Process(pid)),
         (Request::Attach, None, Some(dumps)) if !dumps.is_empty() => {
-            Ok(Target::Dumps(dumps.iter().map(|dump| absolute(Path::new(dump), cwd, env)).collect()))
+            let path = |name: &String| absolute(Path::new(name), cwd, env);
+            Ok(Target::Dumps(dumps.iter().map(path).collect(), program.as_ref().map(path)))
         }
         (Request::Attach, ..) => Err("`attach` takes either `pid` or `coreFile`".to_owned()),
     }

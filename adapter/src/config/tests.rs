@@ -44,10 +44,18 @@ impl Home {
 #[test]
 fn absent_null_and_empty_keys_take_their_defaults() {
     let config = Home::new().config(json!({"cwd": "", "simdWidth": null, "args": {}, "env": []}));
-    assert_eq!((config.gpu, config.console, config.simd_width), (GpuChoice::Auto, Console::Internal, None));
-    assert_eq!((config.max_gpu_threads, config.devices), (256, None));
-    assert_eq!(config.scheduler_locking, Locking { on_step: true, on_continue: false });
-    assert!(config.show_shadowed && config.skip_trampolines && !config.stop_on_entry && !config.no_debug);
+    assert_eq!(
+        (config.options.gpu, config.console, config.options.simd_width),
+        (GpuChoice::Auto, Console::Internal, None)
+    );
+    assert_eq!((config.max_gpu_threads, config.options.devices), (256, None));
+    assert_eq!(config.options.locking, Locking { on_step: true, on_continue: false });
+    assert!(
+        config.show_shadowed
+            && config.options.skip_trampolines
+            && !config.options.stop_on_entry
+            && !config.options.no_debug
+    );
 }
 
 #[test]
@@ -57,8 +65,11 @@ fn every_value_may_be_a_string() {
         "devices": "0, 2", "schedulerLocking": {"continue": "True"},
     }));
     assert_eq!(config.args, ["-n", "3", "two words", ""]);
-    assert_eq!((config.simd_width, config.max_gpu_threads, config.devices), (Some(32), usize::MAX, Some(vec![0, 2])));
-    assert!(config.stop_on_entry && config.scheduler_locking.on_step && config.scheduler_locking.on_continue);
+    assert_eq!(
+        (config.options.simd_width, config.max_gpu_threads, config.options.devices),
+        (Some(32), usize::MAX, Some(vec![0, 2]))
+    );
+    assert!(config.options.stop_on_entry && config.options.locking.on_step && config.options.locking.on_continue);
 }
 
 #[test]
@@ -85,18 +96,18 @@ fn env_overrides_the_file_and_null_unsets() {
 #[test]
 fn the_longest_build_prefix_comes_first() {
     let home = Home::new();
-    let map = home.config(json!({"sourceMap": {"/build": "/src", "/build/lib": "my work"}})).source_map;
+    let map = home.config(json!({"sourceMap": {"/build": "/src", "/build/lib": "my work"}})).options.source_map;
     assert_eq!(map, [("/build/lib".into(), home.path("my work")), ("/build".into(), "/src".into())]);
 }
 
 #[test]
-fn unknown_and_reserved_keys_get_a_warning_and_editors_keys_none() {
-    let arguments = json!({"type": "x", "__sessionId": "1", "environment": [], "nonStop": true, "simd_width": 8});
+fn unknown_and_misplaced_keys_get_a_warning_and_editors_keys_none() {
+    let arguments = json!({"type": "x", "__sessionId": "1", "environment": [], "ranks": [1], "simd_width": 8});
     assert_eq!(
         Home::new().launch(arguments).unwrap().1,
         [
             "Ignored the unknown launch key `environment`. The nearest known key is `env`.",
-            "This version of Lanescope does not act on the launch key `nonStop`.",
+            "`ranks` takes effect only in a session's first launch.",
             "Ignored the unknown launch key `simd_width`. The nearest known key is `simdWidth`.",
         ]
     );

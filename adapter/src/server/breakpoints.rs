@@ -1,7 +1,7 @@
 //! The requests that set breakpoints and exception filters.
 
 use lanescope_engine::target::Pc;
-use lanescope_engine::{Binding, BreakpointRequest, BreakpointStatus, Filter, Filters, Group, Location};
+use lanescope_engine::{Binding, BreakpointRequest, BreakpointStatus, Filter, Group, Location};
 use serde_json::json;
 
 use super::memory::parse_reference;
@@ -59,12 +59,13 @@ impl Server {
     pub(super) fn dap_breakpoint(&self, status: &BreakpointStatus) -> Breakpoint {
         let (pc, reason, message) = match &status.binding {
             Binding::Bound(pc) => (Some(pc), None, None),
+            Binding::Watching => (None, None, None),
             Binding::Pending(why) => (None, Some(BreakpointReason::Pending), Some(why.clone())),
             Binding::Failed(why) => (None, Some(BreakpointReason::Failed), Some(why.clone())),
         };
         Breakpoint {
             id: Some(status.id.0.into()),
-            verified: pc.is_some(),
+            verified: reason.is_none(),
             message,
             reason,
             source: status.point.as_ref().map(|point| self.dap_source(&point.source)),
@@ -79,13 +80,9 @@ impl Server {
             arguments.filter_options.unwrap_or_default().into_iter().map(|option| (option.filter_id, option.condition));
         let wanted: Vec<_> = arguments.filters.into_iter().map(|id| (id, None)).chain(options).collect();
         let find = |filter: Filter| wanted.iter().rev().find(|(id, _)| id == filter.id());
-        let accepted = self.session.set_filters(Filters {
-            fault: find(Filter::Fault).is_some(),
-            barrier: find(Filter::Barrier).is_some(),
-            launch: find(Filter::Launch).is_some(),
-            launch_condition: find(Filter::Launch).and_then(|(_, condition)| condition.clone()),
-            module: find(Filter::Module).is_some(),
-        });
+        let enabled = Filter::ALL.into_iter().filter(|filter| find(*filter).is_some()).collect();
+        let accepted =
+            self.session.set_filters(enabled, find(Filter::Launch).and_then(|(_, condition)| condition.as_deref()));
         let status = |(id, _): &(String, _)| {
             let message = match (Filter::ALL.iter().find(|filter| filter.id() == id), &accepted) {
                 (None, _) => {

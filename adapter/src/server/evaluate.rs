@@ -1,10 +1,11 @@
 //! The requests that take an expression.
 
-use lanescope_engine::eval::{CompletionKind, parse};
+use lanescope_engine::FrameRef;
+use lanescope_engine::eval::{CompletionKind, Expression, Value, parse};
 use serde_json::json;
 
 use super::variables::{Item, Slot, format, spread_item};
-use super::{Reply, Server, console};
+use super::{Reply, Result, Server, console};
 use crate::protocol::{
     CompletionsArguments, EvaluateArguments, EvaluateArgumentsContext, SetExpressionArguments, encode,
 };
@@ -12,7 +13,7 @@ use crate::protocol::{
 impl Server {
     pub(super) fn evaluate(&mut self, arguments: EvaluateArguments) -> Reply {
         let (text, format) = (arguments.expression.trim(), format(arguments.format));
-        // A hover or a watch is evaluated unasked, so only the console may change anything. Helix names no context.
+        // A hover or a watch is evaluated unasked, so only the console may assign. Helix names no context.
         let is_console = matches!(arguments.context, None | Some(EvaluateArgumentsContext::Repl));
         if text.starts_with('/') {
             if !is_console {
@@ -29,6 +30,14 @@ impl Server {
                 self.assign(&slot, &source)?;
                 Item::value("", slot)
             }
+            _ if is_console || matches!(arguments.context, Some(EvaluateArgumentsContext::Watch)) => {
+                let (value, has_called) = self.value_with_calls(at, &expression)?;
+                // A watch that did so would be evaluated again for ever.
+                if has_called && is_console {
+                    self.invalidate(&["variables"]);
+                }
+                Item::value("", Slot::own(at, value, (!has_called).then(|| expression.to_string())))
+            }
             _ => Item::value("", Slot::own(at, inspector.evaluate(at, &expression)?, Some(expression.to_string()))),
         };
         let variable = self.render(item, format)?;
@@ -38,6 +47,11 @@ impl Server {
             "variablesReference": variable.variables_reference,
             "memoryReference": variable.memory_reference,
         })))
+    }
+
+    /// Also says whether it made a call.
+    pub(super) fn value_with_calls(&mut self, at: FrameRef, expression: &Expression) -> Result<(Value, bool)> {
+        Ok(self.session.evaluate_with_calls(at, expression, &|| self.progress.check().is_err())?)
     }
 
     pub(super) fn set_expression(&mut self, arguments: SetExpressionArguments) -> Reply {

@@ -10,7 +10,12 @@ use crate::protocol::{StoppedEventBody, StoppedEventReason};
 
 impl Server {
     pub(super) fn forward_pending(&mut self) {
-        while let Some(event) = self.session.next_event() {
+        loop {
+            while let Some(event) = self.session.next_event() {
+                self.forward(event);
+            }
+            self.session.release();
+            let Some(event) = self.session.next_event() else { return };
             self.forward(event);
         }
     }
@@ -62,16 +67,28 @@ impl Server {
     }
 
     fn on_stop(&mut self, Stop { focus, reason }: Stop) {
-        self.handles.clear();
+        self.forget_handles(focus.thread);
         let id = self.roster.id(focus.thread);
-        let mut body = StoppedEventBody { thread_id: Some(id), all_threads_stopped: Some(true), ..Default::default() };
+        let mut body = StoppedEventBody {
+            thread_id: Some(id),
+            all_threads_stopped: Some(!self.session.is_non_stop()),
+            ..Default::default()
+        };
         body.reason = match reason {
             Reason::Entry => StoppedEventReason::Entry,
             Reason::Pause => StoppedEventReason::Pause,
             Reason::Step => StoppedEventReason::Step,
-            Reason::RanTo => {
-                body.description = Some(format!("Reached {}", self.describe_focus(focus)));
+            Reason::Arrived(remark) => {
+                body.description = Some(remark.unwrap_or_else(|| format!("Reached {}", self.describe_focus(focus))));
                 StoppedEventReason::Goto
+            }
+            Reason::HistoryStart => {
+                self.say(&format!(
+                    "This is the start of the recorded history. The focus is on {}.",
+                    self.describe_focus(focus)
+                ));
+                body.description = Some("Start of history".to_owned());
+                StoppedEventReason::Entry
             }
             Reason::LaneEnded(text) => {
                 self.say(&format!("{text} The focus is now on {}.", self.describe_focus(focus)));
@@ -82,10 +99,12 @@ impl Server {
                 (body.description, body.text) = (Some(exception.headline), Some(exception.id));
                 StoppedEventReason::Exception
             }
-            Reason::Breakpoint(ids, failure) => {
-                failure.iter().for_each(|failure| self.say(failure));
+            Reason::Breakpoint { ids, accesses, failure } => {
+                accesses.iter().chain(&failure).for_each(|text| self.say(text));
+                body.description = accesses.first().cloned();
                 body.hit_breakpoint_ids = Some(ids.iter().map(|id| id.0.into()).collect());
                 match ids.first().and_then(|id| self.session.breakpoint_group(*id)) {
+                    _ if !accesses.is_empty() => StoppedEventReason::DataBreakpoint,
                     Some(Group::Functions) => StoppedEventReason::FunctionBreakpoint,
                     Some(Group::Instructions) => StoppedEventReason::InstructionBreakpoint,
                     _ => StoppedEventReason::Breakpoint,

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use lanescope_engine::Thread;
+use lanescope_engine::target::Pc;
 
 use super::Result;
 use super::variables::Node;
@@ -17,11 +18,19 @@ pub struct Handles {
     frames: RefCell<HashMap<i64, (Thread, usize)>>,
     frame_ids: RefCell<HashMap<(Thread, usize), i64>>,
     nodes: RefCell<HashMap<i64, Node>>,
+    /// The targets of jumps and of steps in.
+    places: RefCell<HashMap<i64, Pc>>,
 }
 
 impl Handles {
     pub fn clear(&mut self) {
         *self = Self { last: self.last.clone(), ..Self::default() };
+    }
+
+    pub fn forget(&mut self, goes: impl Fn(Thread) -> bool) {
+        self.frames.get_mut().retain(|_, (thread, _)| !goes(*thread));
+        self.frame_ids.get_mut().retain(|(thread, _), _| !goes(*thread));
+        self.nodes.get_mut().retain(|_, node| !goes(node.thread()));
     }
 
     /// The protocol's numbers are 32 bits.
@@ -44,6 +53,16 @@ impl Handles {
         let id = self.next();
         self.nodes.borrow_mut().insert(id, node);
         id
+    }
+
+    pub fn add_place(&self, pc: Pc) -> i64 {
+        let id = self.next();
+        self.places.borrow_mut().insert(id, pc);
+        id
+    }
+
+    pub fn place(&self, id: i64) -> Result<Pc> {
+        Ok(self.places.borrow().get(&id).copied().ok_or_else(|| format!("target {id} is not one of this stop's"))?)
     }
 
     pub fn node(&self, id: i64) -> Result<Node> {

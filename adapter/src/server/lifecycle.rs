@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lanescope_engine::{Launch, Options};
+use lanescope_engine::Launch;
 use serde_json::{Value, json};
 
 use super::capabilities::capabilities;
@@ -22,6 +22,7 @@ pub struct Startup {
     /// Our `runInTerminal` request.
     terminal: Option<Seq>,
     name: String,
+    pub program: Option<PathBuf>,
     /// The program's folder, from which the user's relative paths are taken.
     pub cwd: PathBuf,
 }
@@ -86,31 +87,26 @@ impl Server {
     pub(super) fn forget_run(&mut self) {
         self.roster.clear();
         self.handles.clear();
+        self.data_targets.clear();
     }
 
     fn launch(&mut self, config: LaunchConfig) -> Result<()> {
         self.roster.limit = config.max_gpu_threads;
         self.show_shadowed = config.show_shadowed;
         self.startup.cwd = config.cwd.clone();
-        let options = Options {
-            gpu: config.gpu,
-            devices: config.devices,
-            simd_width: config.simd_width,
-            stop_on_entry: config.stop_on_entry,
-            no_debug: config.no_debug,
-            locking: config.scheduler_locking,
-            skip_trampolines: config.skip_trampolines,
-            source_map: config.source_map,
-        };
+        let options = config.options;
         let program = match config.target {
             Target::Program(program) => program,
             Target::Process(pid) => {
                 self.startup.name = format!("process {pid}");
                 return Ok(self.session.attach(pid, options)?);
             }
-            Target::Dumps(paths) => return Ok(self.session.open_dumps(&paths, options)?),
+            Target::Dumps(paths, program) => {
+                return Ok(self.session.open_dumps(&paths, program.as_deref(), options)?);
+            }
         };
         self.startup.name = program.display().to_string();
+        self.startup.program = Some(program.clone());
         let launch = Launch {
             program,
             args: config.args.into_iter().map(Into::into).collect(),

@@ -5,6 +5,7 @@ mod capabilities;
 mod console;
 mod control;
 mod custom;
+mod data;
 mod evaluate;
 mod events;
 mod handles;
@@ -24,7 +25,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::protocol::{Incoming, InitializeArguments, Seq, decode, encode};
-use crate::transport::{self, Outbox};
+use crate::transport::Outbox;
 use handles::Handles;
 use lifecycle::Startup;
 use progress::Progress;
@@ -53,15 +54,10 @@ struct Server {
     startup: Startup,
     roster: Roster,
     handles: Handles,
+    data_targets: data::Targets,
     show_shadowed: bool,
     /// Events that follow the response to the request in hand.
     deferred: Vec<(&'static str, Value)>,
-}
-
-/// Serves standard input and output until the client leaves.
-pub fn serve() -> Result<(), transport::Error> {
-    let doorbell = Doorbell::new()?;
-    transport::serve_stdio(|outbox| start(outbox, doorbell))
 }
 
 /// Starts the server's thread, and returns it with the function that takes the client's messages.
@@ -90,6 +86,7 @@ impl Server {
             startup: Startup::default(),
             roster: Roster::default(),
             handles: Handles::default(),
+            data_targets: data::Targets::default(),
             show_shadowed: true,
             deferred: Vec::new(),
         }
@@ -128,6 +125,7 @@ impl Server {
 
     fn answer(&mut self, seq: Seq, command: &str, arguments: Value) {
         let task = self.progress.begin(progress::title(command), Some(seq));
+        self.session.hold();
         let reply = self.progress.check().and_then(|()| match command {
             "launch" | "attach" | "restart" => self.open(seq, command, arguments).map(|()| None),
             _ => self.dispatch(command, arguments).map(Some),
@@ -157,7 +155,14 @@ impl Server {
             "setExceptionBreakpoints" => self.set_exception_breakpoints(decode(arguments)?),
             "breakpointLocations" => self.breakpoint_locations(decode(arguments)?),
             "continue" => self.resume(decode(arguments)?),
-            "pause" => self.pause(),
+            "pause" => self.pause(decode(arguments)?),
+            "stepBack" => self.step_back(decode(arguments)?),
+            "reverseContinue" => self.resume_backwards(decode(arguments)?),
+            "stepInTargets" => self.step_in_targets(decode(arguments)?),
+            "gotoTargets" => self.goto_targets(decode(arguments)?),
+            "goto" => self.goto(decode(arguments)?),
+            "dataBreakpointInfo" => self.data_breakpoint_info(decode(arguments)?),
+            "setDataBreakpoints" => self.set_data_breakpoints(decode(arguments)?),
             "next" => self.step(decode(arguments)?, Goal::Over, Goal::InstructionOver),
             "stepIn" => self.step(decode(arguments)?, Goal::Into, Goal::InstructionInto),
             "stepOut" => self.step(decode(arguments)?, Goal::Out, Goal::Out),

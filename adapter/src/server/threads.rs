@@ -138,14 +138,14 @@ impl Server {
             let stays = self.session.inspect()?.stack(focus, 1)?.lanes.contains(shown.lane);
             self.invalidate(if stays { &["variables"] } else { &["stacks", "variables"] });
         } else {
-            if stopped_in != focus.thread || shown.thread != focus.thread {
+            if !self.session.is_non_stop() && (stopped_in != focus.thread || shown.thread != focus.thread) {
                 self.defer("continued", json!({"threadId": self.roster.id(stopped_in), "allThreadsContinued": true}));
             }
             let stop = StoppedEventBody {
                 reason: StoppedEventReason::Other("focus".to_owned()),
                 description: Some("Focused".to_owned()),
                 thread_id: Some(self.roster.id(focus.thread)),
-                all_threads_stopped: Some(true),
+                all_threads_stopped: Some(!self.session.is_non_stop()),
                 ..Default::default()
             };
             self.defer("stopped", stop);
@@ -178,13 +178,19 @@ impl Server {
     pub(super) fn stack_trace(&self, arguments: StackTraceArguments) -> Reply {
         let inspector = self.session.inspect()?;
         let thread = self.roster.thread(arguments.thread_id)?;
+        if !self.session.is_stopped(thread) {
+            return Err("this thread is running; pause it first".into());
+        }
         let wanted = page(arguments.start_frame, arguments.levels, usize::MAX);
         let stack = inspector.stack(inspector.focus(thread)?, wanted.end)?;
         let has_user_code = stack.frames.iter().any(|frame| frame.code == Code::User);
+        // Editors select the first frame that has a source. At a runtime call, that should not be a wrapper's.
+        let sourceless = inspector.runtime_call(inspector.focus(thread)?).map_or(0, |_| stack.telling_depth());
         let describe = |depth: usize| {
             let frame = &stack.frames[depth];
             let is_minor = has_user_code && frame.code != Code::User;
-            let mut source = frame.point.as_ref().map(|point| self.dap_source(&point.source));
+            let mut source =
+                frame.point.as_ref().filter(|_| depth >= sourceless).map(|point| self.dap_source(&point.source));
             source
                 .iter_mut()
                 .filter(|_| is_minor)

@@ -30,10 +30,16 @@ impl WaveRow<'_> {
     pub fn cause(&self) -> &'static str {
         match &self.wave.cause {
             Some(Cause::Trap(_)) => "breakpoint",
-            Some(Cause::Stepped) => "step",
+            Some(Cause::Stepped | Cause::HistoryStart) => "step",
             Some(Cause::Launch) => "launch",
-            Some(Cause::Finding(finding)) if finding.kind == FindingKind::Barrier => "deadlock",
-            Some(Cause::Finding(_) | Cause::Signal(_)) => "fault",
+            Some(Cause::Finding(finding)) => match finding.kind {
+                FindingKind::Fault => "fault",
+                FindingKind::Barrier => "deadlock",
+                FindingKind::Race => "race",
+                FindingKind::Uninitialized => "uninitialized",
+                FindingKind::Nan => "nan",
+            },
+            Some(Cause::Signal(_)) => "signal",
             None if self.wave.at_barrier => "barrier",
             None => "",
         }

@@ -48,7 +48,7 @@ pub struct Clues {
 
 impl Breakpoint {
     pub fn new(id: BreakpointId, group: Group, request: BreakpointRequest, awaited: Option<Dim3>) -> Self {
-        let rules = Rules::parse(&request);
+        let rules = Rules::parse(&request.condition, &request.hit_condition, &request.log_message);
         Self { id, group, request, awaited, rules, places: Vec::new(), tally: Arc::default(), clues: Clues::default() }
     }
 
@@ -120,7 +120,7 @@ impl Breakpoint {
     /// `lines` is the line in the user's numbering and in that of the debug info.
     fn add(&mut self, debuggee: &Debuggee, side: Side, module: &Module, pc: Pc, lines: Option<(u32, u32)>) {
         let is_on_right_side = match self.group {
-            Group::Entry => side == Side::Host,
+            Group::Entry | Group::Throw => side == Side::Host,
             Group::RunTo => side == Side::Gpu,
             _ => true,
         };

@@ -49,7 +49,8 @@ impl Breakpoints {
 }
 
 fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances) -> String {
-    const OTHER_DEVICE: &str = "kernels ran on a device that is not being debugged; set `gpu` to `auto`";
+    const OTHER_DEVICE: &str = "with `gpu` \"none\", kernels stop only on a CPU device, and Intel's needs OpenCL C built with \
+        `-g -cl-opt-disable -s FILE`; \"auto\" runs them on the built-in GPU";
     const BARE_KERNELS: &str = "device code was loaded that has no debug info; build it with -g";
     let clues = &breakpoint.clues;
     if clues.bound_on.contains(&Side::Gpu) {

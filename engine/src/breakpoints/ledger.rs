@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::task::Waker;
 
 use lanescope_symbols::SourceLocation;
-use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask};
+use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask, Pc};
 use parking_lot::{Mutex, RwLock};
 
 use super::BreakpointId;
@@ -24,10 +24,23 @@ const COUNTED_DISPATCHES: usize = 64;
 pub struct Hit {
     pub breakpoint: BreakpointId,
     pub lanes: LaneMask,
+    /// Where they stop.
+    pub pc: Pc,
+    pub access: Option<Accessed>,
     /// The inlined calls that start at the breakpoint's line.
     pub inline_depth: usize,
     /// The lanes in which the condition could not be judged, and why.
     pub failure: Option<(LaneMask, String)>,
+}
+
+/// See [`Access`](lanescope_target::Access).
+#[derive(Clone, Debug)]
+pub struct Accessed {
+    pub is_write: bool,
+    pub pc: Pc,
+    pub offset: u64,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
 }
 
 pub struct Ledger {
@@ -46,7 +59,11 @@ impl Ledger {
     }
 
     pub fn record(&self, thread: Thread, hits: Vec<Hit>) {
-        self.hits.lock().insert(thread, hits);
+        let mut all = self.hits.lock();
+        let known = all.entry(thread).or_default();
+        // Lanes can stop for a trap and for several watches at once.
+        known.retain(|old| hits.iter().all(|new| new.pc == old.pc && new.breakpoint != old.breakpoint));
+        known.extend(hits);
     }
 
     /// Meaningful while the thread's cause is a trap.
@@ -54,8 +71,16 @@ impl Ledger {
         self.hits.lock().get(&thread).cloned().unwrap_or_default()
     }
 
-    pub fn forget_hits(&self, side: Side) {
-        self.hits.lock().retain(|thread, _| thread.side != side);
+    pub fn forget_hits(&self, thread: Thread) {
+        self.hits.lock().remove(&thread);
+    }
+
+    pub fn retain_hits(&self, stays: impl Fn(&Thread) -> bool) {
+        self.hits.lock().retain(|thread, _| stays(thread));
+    }
+
+    pub fn take_hits(&self, side: Side) -> Vec<(Thread, Vec<Hit>)> {
+        self.hits.lock().extract_if(|thread, _| thread.side == side).collect()
     }
 
     pub fn log(&self, line: String, location: Option<SourceLocation>) {

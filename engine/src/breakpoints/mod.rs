@@ -1,6 +1,7 @@
 //! The user's breakpoints. They outlive a run, and stay open to new places as code loads.
 
 mod breakpoint;
+mod data;
 mod explain;
 mod ledger;
 mod rules;
@@ -14,10 +15,13 @@ use lanescope_symbols::Module;
 use lanescope_target::{Dim3, ModuleId, Pc};
 
 use breakpoint::Breakpoint;
+use data::DataBreakpoint;
+pub use data::{DataRequest, DataTarget};
 pub(crate) use explain::Circumstances;
-pub(crate) use ledger::{Hit, Ledger};
+pub(crate) use ledger::{Accessed, Hit, Ledger};
 use trap::{Owner, Trap};
 
+use crate::api::Tracer;
 use crate::debuggee::Debuggee;
 use crate::{Side, Source, SourcePoint, Sources};
 
@@ -51,6 +55,9 @@ pub enum Group {
     Source(Source),
     Functions,
     Instructions,
+    Data,
+    /// The session's own, for the filter `cpp/throw`.
+    Throw,
     /// The session's own, for a stop on entry.
     Entry,
     /// The session's own, for running to a work-item.
@@ -59,7 +66,7 @@ pub enum Group {
 
 impl Group {
     fn is_users(&self) -> bool {
-        !matches!(self, Self::Entry | Self::RunTo)
+        !matches!(self, Self::Throw | Self::Entry | Self::RunTo)
     }
 }
 
@@ -74,6 +81,7 @@ pub struct BreakpointStatus {
 pub enum Binding {
     /// With one of its addresses.
     Bound(Pc),
+    Watching,
     /// With what it waits for.
     Pending(String),
     /// With the mistake. Where it is bound all the same, it stops and says so.
@@ -82,14 +90,24 @@ pub enum Binding {
 
 pub(crate) struct Breakpoints {
     all: BTreeMap<BreakpointId, Breakpoint>,
+    data: BTreeMap<BreakpointId, DataBreakpoint>,
     last_id: u32,
-    planted: HashMap<(Side, Pc), Vec<Arc<Owner>>>,
+    /// Each trap's breakpoints, and whether the tracer shares it.
+    planted: HashMap<(Side, Pc), (Vec<Arc<Owner>>, bool)>,
+    pub tracer: Arc<Tracer>,
     pub ledger: Arc<Ledger>,
 }
 
 impl Breakpoints {
     pub fn new(waker: Waker) -> Self {
-        Self { all: BTreeMap::new(), last_id: 0, planted: HashMap::new(), ledger: Arc::new(Ledger::new(waker)) }
+        Self {
+            all: BTreeMap::new(),
+            data: BTreeMap::new(),
+            last_id: 0,
+            planted: HashMap::new(),
+            tracer: Arc::default(),
+            ledger: Arc::new(Ledger::new(waker)),
+        }
     }
 
     /// A breakpoint that is asked for again keeps its id and its counts.
@@ -129,11 +147,11 @@ impl Breakpoints {
     }
 
     pub fn group(&self, id: BreakpointId) -> Option<&Group> {
-        self.all.get(&id).map(|breakpoint| &breakpoint.group)
+        self.all.get(&id).map(|breakpoint| &breakpoint.group).or(self.data_target(id).map(|_| &Group::Data))
     }
 
     pub fn status(&self, id: BreakpointId, sources: &Sources) -> Option<BreakpointStatus> {
-        self.all.get(&id).map(|breakpoint| breakpoint.status(sources))
+        self.all.get(&id).map(|breakpoint| breakpoint.status(sources)).or_else(|| Some(self.data.get(&id)?.status(id)))
     }
 
     /// Of the user's own.
@@ -159,35 +177,48 @@ impl Breakpoints {
         }
     }
 
+    /// The traps have gone with the host module.
+    pub fn forget_tracing(&mut self, module: &Module) {
+        self.tracer.forget(module);
+        self.planted.retain(|(side, pc), _| *side == Side::Gpu || !module.contains(*pc));
+    }
+
     /// Forgets all that belongs to the run that has ended.
     pub fn reset(&mut self) {
-        self.all.retain(|_, breakpoint| breakpoint.group.is_users());
+        self.all.retain(|_, breakpoint| !matches!(breakpoint.group, Group::Entry | Group::RunTo));
+        self.data.clear();
         self.all.values_mut().for_each(Breakpoint::reset);
         self.planted.clear();
-        Side::BOTH.into_iter().for_each(|side| self.ledger.forget_hits(side));
+        self.tracer.reset();
+        self.ledger.retain_hits(|_| false);
+        self.ledger.muted.store(false, std::sync::atomic::Ordering::Relaxed);
     }
 
     /// Brings the back ends' traps into line with the breakpoints, or with none if they are not `armed`.
     pub fn plant(&mut self, debuggee: &mut Debuggee, armed: bool) {
-        let mut wanted: HashMap<(Side, Pc), Vec<Arc<Owner>>> = HashMap::new();
+        let mut wanted: HashMap<(Side, Pc), (Vec<Arc<Owner>>, bool)> = HashMap::new();
+        self.tracer.places().into_iter().for_each(|pc| wanted.entry((Side::Host, pc)).or_default().1 = true);
         let places = self.all.values().filter(|_| armed).flat_map(|breakpoint| &breakpoint.places);
         for place in places.filter(|place| place.refusal.is_none()) {
-            wanted.entry((place.side, place.pc)).or_default().push(place.owner.clone());
+            wanted.entry((place.side, place.pc)).or_default().0.push(place.owner.clone());
         }
         for ((side, pc), _) in self.planted.extract_if(|key, _| !wanted.contains_key(key)) {
             if let Err(error) = debuggee.control(side).and_then(|control| Ok(control.clear_trap(pc)?)) {
                 tracing::debug!("cannot clear the trap at {pc}: {error}");
             }
         }
-        for ((side, pc), owners) in wanted {
-            let is_same = |old: &Vec<Arc<Owner>>| old.iter().map(Arc::as_ptr).eq(owners.iter().map(Arc::as_ptr));
+        for ((side, pc), (owners, is_traced)) in wanted {
+            let is_same = |(old, was_traced): &(Vec<Arc<Owner>>, bool)| {
+                *was_traced == is_traced && old.iter().map(Arc::as_ptr).eq(owners.iter().map(Arc::as_ptr))
+            };
             if self.planted.get(&(side, pc)).is_some_and(is_same) {
                 continue;
             }
-            let modules = debuggee.modules[side].clone();
-            let trap = Arc::new(Trap { side, owners: owners.clone(), modules, ledger: self.ledger.clone() });
+            let modules = if owners.is_empty() { Vec::new() } else { debuggee.modules[side].clone() };
+            let tracer = is_traced.then(|| self.tracer.clone());
+            let trap = Arc::new(Trap { side, owners: owners.clone(), modules, tracer, ledger: self.ledger.clone() });
             match debuggee.control(side).and_then(|control| Ok(control.set_trap(pc, trap)?)) {
-                Ok(()) => drop(self.planted.insert((side, pc), owners)),
+                Ok(()) => drop(self.planted.insert((side, pc), (owners, is_traced))),
                 Err(error) => {
                     let places = self.all.values_mut().flat_map(|breakpoint| &mut breakpoint.places);
                     for place in places.filter(|place| (place.side, place.pc) == (side, pc)) {

@@ -1,6 +1,6 @@
 //! One physical trap, shared by the breakpoints at its address. It judges lanes on the back end's own thread.
 
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -8,9 +8,10 @@ use lanescope_eval::{Checked, Error, Expression, Format, Reader, Scope, Site, ke
 use lanescope_symbols::{Frame, Module, SourceLocation, unwind};
 use lanescope_target::{Dim3, Dispatch, Inspect, Judge, LaneMask, Wave};
 
+use super::BreakpointId;
 use super::ledger::{Hit, Ledger, MAX_LOG_LINES, Stage, Tally};
 use super::rules::{HitRule, LogPart, parse_log};
-use super::{BreakpointId, BreakpointRequest};
+use crate::api::{Caller, Tracer};
 use crate::{Side, Thread};
 
 /// Why a breakpoint's condition, count or message means nothing at some place.
@@ -40,17 +41,14 @@ pub struct Rules<E> {
 }
 
 impl Rules<Expression> {
-    pub fn parse(request: &BreakpointRequest) -> Result<Self, Flaw> {
+    pub fn parse(condition: &Option<String>, hits: &Option<String>, log: &Option<String>) -> Result<Self, Flaw> {
         fn given(text: &Option<String>) -> Option<&str> {
             text.as_deref().filter(|text| !text.trim().is_empty())
         }
         Ok(Self {
-            condition: given(&request.condition).map(parse).transpose().map_err(|why| Flaw::new("condition", why))?,
-            hits: given(&request.hit_condition)
-                .map(HitRule::parse)
-                .transpose()
-                .map_err(|why| Flaw::new("hit count", why))?,
-            log: given(&request.log_message).map(parse_log).transpose().map_err(|why| Flaw::new("log message", why))?,
+            condition: given(condition).map(parse).transpose().map_err(|why| Flaw::new("condition", why))?,
+            hits: given(hits).map(HitRule::parse).transpose().map_err(|why| Flaw::new("hit count", why))?,
+            log: given(log).map(parse_log).transpose().map_err(|why| Flaw::new("log message", why))?,
         })
     }
 
@@ -84,33 +82,84 @@ pub struct Trap {
     pub side: Side,
     pub owners: Vec<Arc<Owner>>,
     pub modules: Vec<Arc<Module>>,
+    pub tracer: Option<Arc<Tracer>>,
     pub ledger: Arc<Ledger>,
 }
 
 impl Judge for Trap {
     fn judge(&self, state: &dyn Inspect, wave: &Wave) -> LaneMask {
-        let frame = LazyCell::new(|| {
-            let unwound = if self.side == Side::Host { unwind(&self.modules, state, wave, 1).pop() } else { None };
-            unwound.unwrap_or_else(|| Frame::innermost(wave.pc))
-        });
-        let scope = |lanes| Scope { state, wave, frame: &frame, lanes };
-        let hits: Vec<Hit> = self.owners.iter().filter_map(|owner| self.judge_for(owner, wave, &scope)).collect();
+        let halts =
+            self.tracer.as_ref().is_some_and(|tracer| tracer.arrive(Caller { state, thread: wave.id }, wave.pc));
+        let stopped = self.judge_all(Arrival::new(self.side, &self.modules, &self.ledger, state, wave, false));
+        if halts { wave.active } else { stopped }
+    }
+
+    fn rejudge(&self, state: &dyn Inspect, wave: &Wave) -> LaneMask {
+        self.judge_all(Arrival::new(self.side, &self.modules, &self.ledger, state, wave, true))
+    }
+}
+
+impl Trap {
+    fn judge_all(&self, arrival: Arrival) -> LaneMask {
+        let hits: Vec<Hit> = self.owners.iter().filter_map(|owner| arrival.judge(owner, arrival.wave.active)).collect();
         let lanes = hits.iter().fold(LaneMask::NONE, |lanes, hit| lanes | hit.lanes);
         if !lanes.is_empty() {
-            self.ledger.record(Thread { side: self.side, wave: wave.id }, hits);
+            self.ledger.record(Thread { side: self.side, wave: arrival.wave.id }, hits);
         }
         lanes
     }
 }
 
-impl Trap {
-    fn judge_for<'a>(&self, owner: &Owner, wave: &Wave, scope: &impl Fn(LaneMask) -> Scope<'a>) -> Option<Hit> {
+/// A wave that has come to a trap, or has touched watched memory.
+pub struct Arrival<'a> {
+    side: Side,
+    modules: &'a [Arc<Module>],
+    ledger: &'a Ledger,
+    state: &'a dyn Inspect,
+    wave: &'a Wave,
+    /// It has been counted and logged before. Its pass's number is no longer known, so a hit count is not heeded.
+    is_replay: bool,
+    frame: OnceCell<Frame>,
+}
+
+impl<'a> Arrival<'a> {
+    pub fn new(
+        side: Side,
+        modules: &'a [Arc<Module>],
+        ledger: &'a Ledger,
+        state: &'a dyn Inspect,
+        wave: &'a Wave,
+        is_replay: bool,
+    ) -> Self {
+        Self { side, modules, ledger, state, wave, is_replay, frame: OnceCell::new() }
+    }
+
+    fn scope(&self, lanes: LaneMask) -> Scope<'_> {
+        let frame = self.frame.get_or_init(|| {
+            let unwound =
+                if self.side == Side::Host { unwind(self.modules, self.state, self.wave, 1).pop() } else { None };
+            unwound.unwrap_or_else(|| Frame::innermost(self.wave.pc))
+        });
+        Scope { state: self.state, wave: self.wave, frame, lanes }
+    }
+
+    pub fn judge(&self, owner: &Owner, lanes: LaneMask) -> Option<Hit> {
         let tally = &owner.tally;
-        tally.reach(Stage::Reached, wave.active);
-        let admitted = tally.reach(Stage::Admitted, self.admitted(owner, wave))?;
+        tally.reach(Stage::Reached, lanes);
+        let admitted = tally.reach(Stage::Admitted, self.admitted(owner, lanes))?;
         let hit = |lanes, failure| {
+            if self.side == Side::Gpu && owner.awaited.is_none() && self.ledger.muted.load(Ordering::Relaxed) {
+                return None;
+            }
             let lanes = tally.reach(Stage::Fired, lanes)?;
-            Some(Hit { breakpoint: owner.id, lanes, inline_depth: owner.inline_depth, failure })
+            Some(Hit {
+                breakpoint: owner.id,
+                lanes,
+                pc: self.wave.pc,
+                access: None,
+                inline_depth: owner.inline_depth,
+                failure,
+            })
         };
         let rules = match &owner.rules {
             Ok(rules) => rules,
@@ -118,30 +167,27 @@ impl Trap {
         };
         let (mut lanes, mut failure) = (admitted, None);
         if let Some(condition) = &rules.condition {
-            let verdict = condition.test(&scope(lanes));
+            let verdict = condition.test(&self.scope(lanes));
             lanes = verdict.true_lanes;
             failure = verdict.failed.map(|(lanes, why)| (lanes, format!("the condition could not be judged: {why}")));
         }
         tally.reach(Stage::ConditionHeld, lanes);
-        if let Some(rule) = rules.hits.filter(|_| !lanes.is_empty()) {
-            lanes = tally.count(Thread { side: self.side, wave: wave.id }, lanes, rule);
+        if let Some(rule) = rules.hits.filter(|_| !lanes.is_empty() && !self.is_replay) {
+            lanes = tally.count(Thread { side: self.side, wave: self.wave.id }, lanes, rule);
         }
-        if let Some(parts) = &rules.log
-            && let Some(logging) = tally.reach(Stage::Fired, lanes)
-        {
-            self.log(owner, parts, scope(logging));
+        if let Some(parts) = &rules.log {
+            if let Some(logging) = tally.reach(Stage::Fired, lanes).filter(|_| !self.is_replay) {
+                self.log(owner, parts, self.scope(logging));
+            }
             lanes = LaneMask::NONE;
-        }
-        if self.side == Side::Gpu && owner.awaited.is_none() && self.ledger.muted.load(Ordering::Relaxed) {
-            return None;
         }
         hit(lanes | failure.as_ref().map_or(LaneMask::NONE, |(lanes, _)| *lanes), failure)
     }
 
-    fn admitted(&self, owner: &Owner, wave: &Wave) -> LaneMask {
+    fn admitted(&self, owner: &Owner, lanes: LaneMask) -> LaneMask {
         match owner.awaited.or_else(|| self.ledger.only.read().filter(|_| self.side == Side::Gpu)) {
-            Some(item) => wave.lane_of(item).map_or(LaneMask::NONE, LaneMask::only) & wave.active,
-            None => wave.active,
+            Some(item) => self.wave.lane_of(item).map_or(LaneMask::NONE, LaneMask::only) & lanes,
+            None => lanes,
         }
     }
 
@@ -151,7 +197,7 @@ impl Trap {
                 |dispatch: &Dispatch, count| self.ledger.log(left_out(dispatch, count), owner.location.clone());
             scope.lanes = owner.tally.admit_logs(&placement.dispatch, scope.lanes, report);
         }
-        let reader = Reader { state: scope.state, wave: scope.wave, modules: &self.modules };
+        let reader = Reader { state: scope.state, wave: scope.wave, modules: self.modules };
         let prefix = |lane| scope.wave.work_item(lane).map_or_else(String::new, |item| format!("{} ", item.global));
         let mut lines: Vec<_> = scope.lanes.iter().map(|lane| (lane, prefix(lane))).collect();
         for part in parts.iter().filter(|_| !scope.lanes.is_empty()) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use lanescope_target::{Address, Inspect, Instruction, Pc, Space};
 
 use super::Inspector;
-use crate::code::module_at;
-use crate::{Error, Focus, Result, Side, SourcePoint, Thread};
+use crate::code::{call_site, module_at, plt_target};
+use crate::{Error, Focus, FrameRef, Result, Side, SourcePoint, Thread};
 
 /// How far the padding between two functions may go.
 const MAX_PADDING: u64 = 256;
@@ -50,6 +50,33 @@ impl Inspector<'_> {
             chunk = chunk.min(size - bytes.len());
         }
         Ok(bytes)
+    }
+
+    /// The calls that the frame's line has still to make: where each returns to, and the name of what it calls.
+    pub fn calls_ahead(&self, at: FrameRef) -> Result<Vec<(Pc, Arc<str>)>> {
+        let (frame, side) = (self.frame(at)?, at.focus.thread.side);
+        let modules = &self.debuggee.modules[side];
+        let function = module_at(modules, frame.pc()).and_then(|module| module.function_at(frame.pc()));
+        let (Some(function), Some(backend), 0) = (function, self.debuggee.backend(side), at.depth) else {
+            return Ok(Vec::new());
+        };
+        let line = |frame: &super::StackFrame| frame.point.as_ref().map(|point| (point.source.clone(), point.line));
+        let calls = backend.calls(frame.pc()..function.range.end).into_iter();
+        let on_line = calls.filter(|call| line(&self.frame_at(side, call_site(call.return_to))) == line(&frame));
+        let name = |target: Option<Pc>| match target.and_then(|pc| module_at(modules, pc)?.frames_at(pc).pop()) {
+            Some(callee) => plt_target(&callee).map_or_else(|| callee.function.clone(), Arc::from),
+            None => "a call through a pointer".into(),
+        };
+        Ok(on_line.map(|call| (call.return_to, name(call.target))).collect())
+    }
+
+    /// The return addresses that the processor keeps apart, each with the frame that it leads into.
+    pub fn shadow_stack(&self, thread: Thread) -> Result<Vec<(Pc, super::StackFrame)>> {
+        let host = self.debuggee.host.as_ref().filter(|_| thread.side == Side::Host);
+        let addresses = host
+            .ok_or_else(|| Error::Refused("only a host thread has a shadow stack".to_owned()))?
+            .shadow_stack(thread.wave)?;
+        Ok(addresses.into_iter().map(|pc| (pc, self.frame_at(Side::Host, call_site(pc)))).collect())
     }
 
     /// Up to `before` instructions that end at `pc`, and up to `after` from `pc` on.

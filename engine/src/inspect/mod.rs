@@ -1,5 +1,6 @@
 //! Reading a halted program. What is read once is kept until anything moves.
 
+mod data;
 mod describe;
 mod lanes;
 mod memory;
@@ -18,6 +19,7 @@ use lanescope_target::{Device, Dim3, Dispatch, GroupPhase, Lane, Wave, WaveId};
 pub use lanes::{Cell, LaneState, Sweep};
 pub use memory::{ListedInstruction, MemoryRef};
 pub use stack::{FrameRef, Stack, StackFrame};
+pub use values::Returned;
 
 use crate::debuggee::{Debuggee, State};
 use crate::thread::BySide;
@@ -60,6 +62,7 @@ pub struct Inspector<'a> {
     pub(crate) debuggee: &'a Debuggee,
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) viewpoints: &'a Viewpoints,
+    pub(crate) tracer: &'a crate::api::Tracer,
     pub(crate) skips_trampolines: bool,
     pub sources: &'a Sources,
 }

@@ -1,12 +1,21 @@
 //! Variables, expressions and registers in one lane's frame.
 
+use std::sync::Arc;
+
 use lanescope_eval::{self as eval, Completion, Expression, Local, Scope, Site, Value, Verdict};
 use lanescope_symbols::DebugLevel;
-use lanescope_target::{Lane, LaneMask, RegisterGroup, RegisterInfo};
+use lanescope_target::{Lane, LaneMask, Pc, RegisterGroup, RegisterInfo};
 
 use super::{FrameRef, Inspector, StackFrame, View};
-use crate::Result;
 use crate::code::module_at;
+use crate::{Focus, Result};
+
+/// What a function gave back.
+#[derive(Clone, Debug)]
+pub struct Returned {
+    pub function: Arc<str>,
+    pub value: Value,
+}
 
 impl View<'_> {
     pub(super) fn site(&self, frame: &StackFrame) -> Site<'_> {
@@ -20,7 +29,7 @@ impl View<'_> {
 }
 
 impl Inspector<'_> {
-    fn in_frame<T>(&self, at: FrameRef, work: impl FnOnce(&Site, &Scope) -> T) -> Result<T> {
+    pub(crate) fn in_frame<T>(&self, at: FrameRef, work: impl FnOnce(&Site, &Scope) -> T) -> Result<T> {
         let (view, frame) = (self.view(at.focus.thread)?, self.frame(at)?);
         Ok(work(&view.site(&frame), &view.scope(&frame, LaneMask::only(at.focus.lane))))
     }
@@ -31,6 +40,16 @@ impl Inspector<'_> {
 
     pub(crate) fn test(&self, at: FrameRef, condition: &Expression) -> Result<Verdict> {
         self.in_frame(at, |site, scope| Ok(condition.check(site)?.test(scope)))?
+    }
+
+    /// The thread has just returned from the function that holds `from`.
+    pub(crate) fn returned_value(&self, focus: Focus, from: Pc) -> Option<Returned> {
+        let read = |site: &Site, scope: &Scope| {
+            let frames = module_at(site.modules, from)?.frames_at(from);
+            let callee = Site { pc: from, inline_depth: frames.len().checked_sub(1)?, ..*site };
+            Some(Returned { function: frames.last()?.function.clone(), value: eval::returned_value(&callee, scope)? })
+        };
+        self.in_frame(FrameRef { focus, depth: 0 }, read).ok()?
     }
 
     pub fn locals(&self, at: FrameRef) -> Result<Vec<Local>> {

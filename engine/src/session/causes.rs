@@ -1,22 +1,21 @@
 //! Turns the causes in the wave tables into stops. No cause is used up before the user has seen it.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
-use lanescope_target::{Cause, DispatchId, Finding, FindingKind, Lane, LaneMask, Wave, WaveId};
+use lanescope_target::{Cause, DispatchId, FindingKind, Lane, LaneMask, Pc, Wave};
 
-use super::{Phase, Session};
+use super::Session;
 use crate::breakpoints::Hit;
-use crate::inspect::Snapshot;
 use crate::{Error, Event, Exception, Focus, Group, Reason, Result, Side, Stop, Thread};
 
 /// The causes that the user has seen.
 #[derive(Default)]
 pub(super) struct Shown {
-    /// Each host thread has a stop of its own.
-    pub host: HashSet<WaveId>,
-    /// One stop in a wave shows the hits of all.
-    pub gpu_traps: bool,
-    pub findings: HashSet<DispatchId>,
+    /// Each host thread has a stop of its own, but one stop in a wave shows the hits of all.
+    pub threads: HashSet<Thread>,
+    /// A fatal finding stands for its whole dispatch, and any other for its kind and place.
+    pub findings: Vec<(DispatchId, Option<(FindingKind, Pc)>)>,
     pub launches: HashSet<DispatchId>,
 }
 
@@ -37,32 +36,31 @@ impl Session {
         {
             return Ok(Some(stop));
         }
-        let shown = &self.run.shown;
-        let is_new = |wave: &&Wave| if side == Side::Host { !shown.host.contains(&wave.id) } else { !shown.gpu_traps };
-        let mut waves: Vec<&Wave> =
-            self.inspector().waves(side)?.iter().filter(|wave| wave.cause.is_some()).filter(is_new).collect();
+        self.retire_ended_watches(side)?;
+        let thread = |wave: &Wave| Thread { side, wave: wave.id };
+        let is_new = |wave: &&Wave| wave.cause.is_some() && !self.run.shown.threads.contains(&thread(wave));
+        let mut waves: Vec<&Wave> = self.inspector().waves(side)?.iter().filter(is_new).collect();
         waves.sort_by_key(|wave| rank(wave, wave.hit()));
-        Ok(waves.into_iter().find_map(|wave| self.stop_for(Thread { side, wave: wave.id }, wave, None)))
+        Ok(waves.into_iter().find_map(|wave| self.stop_for(thread(wave), wave, None)))
     }
 
     /// A finding whose filter is off goes to the console instead.
     pub(super) fn unshown_finding(&mut self) -> Result<Option<Stop>> {
         loop {
             let inspector = self.inspector();
-            let findings = inspector.waves(Side::Gpu)?.iter().filter_map(|wave| match &wave.cause {
-                Some(Cause::Finding(finding)) => Some((wave, dispatch_of(wave)?, finding)),
-                _ => None,
+            let findings = inspector.waves(Side::Gpu)?.iter().filter_map(|wave| {
+                let Some(Cause::Finding(finding)) = &wave.cause else { return None };
+                let key = (dispatch_of(wave)?, (!finding.kind.is_fatal()).then_some((finding.kind, finding.pc)));
+                (!self.run.shown.findings.contains(&key)).then_some((wave, finding, key))
             });
-            let new = findings.filter(|(_, dispatch, _)| !self.run.shown.findings.contains(dispatch));
-            let Some((wave, dispatch, finding)) = new.min_by_key(|(wave, _, finding)| rank(wave, finding.lanes)) else {
+            let Some((wave, finding, key)) = findings.min_by_key(|(wave, finding, _)| rank(wave, finding.lanes)) else {
                 return Ok(None);
             };
-            let (focus, exception) = (Thread::gpu(wave.id), inspector.describe_finding(wave, finding)?);
-            let focus = (finding.lanes & wave.live)
-                .lowest()
-                .map_or_else(|| inspector.focus(focus), |lane| Ok(focus.lane(lane)))?;
-            let stops = self.stops_at(finding);
-            self.run.shown.findings.insert(dispatch);
+            let (thread, exception) = (Thread::gpu(wave.id), inspector.describe_finding(wave, finding)?);
+            let guilty = (finding.lanes & wave.live).lowest().map(|lane| thread.lane(lane));
+            let focus = guilty.map_or_else(|| inspector.focus(thread), Ok)?;
+            let stops = self.stops_at(finding.kind.into()) || self.run.is_dump;
+            self.run.shown.findings.push(key);
             if stops {
                 return Ok(Some(Stop { focus, reason: Reason::Exception(exception) }));
             }
@@ -70,20 +68,31 @@ impl Session {
         }
     }
 
-    fn stops_at(&self, finding: &Finding) -> bool {
-        !self.options.no_debug
-            && match finding.kind {
-                FindingKind::Fault => self.filters.fault,
-                FindingKind::Barrier => self.filters.barrier,
-            }
-    }
-
     /// The hits of breakpoints that still exist.
     fn live_hits(&self, thread: Thread, wave: &Wave) -> Vec<Hit> {
-        let mut hits =
-            if matches!(wave.cause, Some(Cause::Trap(_))) { self.breakpoints.ledger.hits(thread) } else { Vec::new() };
-        hits.retain(|hit| self.breakpoints.group(hit.breakpoint).is_some());
-        hits
+        let Some(Cause::Trap(lanes)) = wave.cause else { return Vec::new() };
+        let hits = self.breakpoints.ledger.hits(thread).into_iter().map(|hit| Hit { lanes: hit.lanes & lanes, ..hit });
+        hits.filter(|hit| {
+            hit.pc == wave.pc && !hit.lanes.is_empty() && self.breakpoints.group(hit.breakpoint).is_some()
+        })
+        .collect()
+    }
+
+    pub(super) fn retire_ended_watches(&mut self, side: Side) -> Result<()> {
+        let inspector = self.inspector();
+        let waves = if side == Side::Host { inspector.waves(side)? } else { &[] };
+        let hits = waves.iter().flat_map(|wave| self.live_hits(Thread::host(wave.id), wave));
+        let targets = hits.filter_map(|hit| Some((hit.breakpoint, self.breakpoints.data_target(hit.breakpoint)?)));
+        let ended: Vec<_> = targets
+            .filter(|(_, target)| inspector.has_ended(target))
+            .map(|(id, target)| (id, target.label.clone()))
+            .collect();
+        for (id, label) in ended {
+            let why = format!("{label} is no longer watched, because its function has returned");
+            self.breakpoints.retire_data(id, why.clone(), &mut self.debuggee);
+            self.events.extend([Event::Notice(why + "."), Event::BreakpointChanged(id)]);
+        }
+        Ok(())
     }
 
     /// The stop that a trap or a signal in one thread calls for. With a `lead`, only that lane's hits count.
@@ -95,20 +104,38 @@ impl Session {
             let exception = Exception::plain(&signal.name, signal.description.clone());
             return Some(Stop { focus: thread.lane(Lane(0)), reason: Reason::Exception(exception) });
         }
+        let failed = self.breakpoints.tracer.failure(wave.id, wave.pc).filter(|_| thread.side == Side::Host);
+        if let (Some(call), Some(Cause::Trap(_))) = (failed, &wave.cause) {
+            let focus = thread.lane(Lane(0));
+            return Some(Stop {
+                focus,
+                reason: Reason::Exception(self.inspector().describe_failed_call(focus, &call)),
+            });
+        }
         let mut hits = self.live_hits(thread, wave);
-        let lane = lead.or_else(|| hits.iter().filter_map(|hit| hit.lanes.lowest()).min())?;
-        hits.retain(|hit| hit.lanes.contains(lane));
+        let focus = thread.lane(lead.or_else(|| hits.iter().filter_map(|hit| hit.lanes.lowest()).min())?);
+        hits.retain(|hit| hit.lanes.contains(focus.lane));
         let is_of = |group: Group| hits.iter().any(|hit| self.breakpoints.group(hit.breakpoint) == Some(&group));
+        let access = |hit: &Hit| {
+            let text = self.inspector().describe_access(
+                focus,
+                self.breakpoints.data_target(hit.breakpoint)?,
+                hit.access.as_ref()?,
+            );
+            Some(text.unwrap_or_else(|error| error.to_string()))
+        };
         let reason = match () {
             () if hits.is_empty() => return None,
             () if is_of(Group::Entry) => Reason::Entry,
-            () if is_of(Group::RunTo) => Reason::RanTo,
-            () => Reason::Breakpoint(
-                hits.iter().map(|hit| hit.breakpoint).collect(),
-                self.failure(thread, lead.is_some()),
-            ),
+            () if is_of(Group::RunTo) => Reason::Arrived(None),
+            () if is_of(Group::Throw) => Reason::Exception(self.inspector().describe_throw(focus)),
+            () => Reason::Breakpoint {
+                ids: hits.iter().map(|hit| hit.breakpoint).collect(),
+                accesses: hits.iter().filter_map(access).collect(),
+                failure: self.failure(thread, lead.is_some()),
+            },
         };
-        Some(Stop { focus: thread.lane(lane), reason })
+        Some(Stop { focus, reason })
     }
 
     /// Why a condition could not be judged, in this thread or, unless `alone`, in a wave that stopped with it.
@@ -119,11 +146,24 @@ impl Session {
             let hits = self.live_hits(Thread { wave: wave.id, ..thread }, wave);
             let (lanes, why) = hits.into_iter().find_map(|hit| hit.failure)?;
             let item = lanes.lowest().and_then(|lane| wave.work_item(lane));
-            Some(item.map_or_else(
-                || format!("Stopped: {why}"),
-                |item| format!("Stopped in work-item {}: {why}", item.global),
+            Some(format!(
+                "Stopped{}: {why}",
+                item.map(|item| format!(" in work-item {}", item.global)).unwrap_or_default()
             ))
         })
+    }
+
+    /// Reports a cause that running would use up, if there is one.
+    pub(super) fn report_unshown(&mut self) -> Result<bool> {
+        for side in [Side::Gpu, Side::Host] {
+            if let Some(stop) = self.unshown(side)? {
+                return self.report(stop).map(|()| true);
+            }
+        }
+        match self.run.module_stops.pop_front().filter(|_| !self.options.no_debug) {
+            Some(exception) => self.stop_anywhere(Side::Host, Reason::Exception(exception)).map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// Halts everything and tells the user.
@@ -136,37 +176,38 @@ impl Session {
         self.flush_logs();
         self.report_warnings();
         let Focus { thread, lane } = stop.focus;
-        self.update_viewpoints(thread)?;
+        self.update_viewpoints(thread.side)?;
         self.run.viewpoints.lanes.insert(thread, lane);
-        match thread.side {
-            Side::Host => drop(self.run.shown.host.insert(thread.wave)),
-            Side::Gpu => self.run.shown.gpu_traps = true,
-        }
+        let mates = if thread.side == Side::Gpu { self.inspector().waves(Side::Gpu)? } else { &[] };
+        let stopped: Vec<_> =
+            mates.iter().filter(|wave| wave.cause.is_some()).map(|wave| Thread::gpu(wave.id)).chain([thread]).collect();
+        self.run.shown.threads.extend(&stopped);
+        self.keep_stopped(&stopped);
+
         let ran_to = self.breakpoints.remove(&Group::RunTo);
-        self.breakpoints.ledger.muted.store(false, std::sync::atomic::Ordering::Relaxed);
+        self.breakpoints.ledger.muted.store(false, Ordering::Relaxed);
         if matches!(stop.reason, Reason::Entry) && self.breakpoints.remove(&Group::Entry) || ran_to {
             self.plant();
         }
-        (self.run.focus, self.run.stop) = (Some(thread), Some(stop.clone()));
+        self.run.focus = Some(thread);
+        self.run.stops.insert(thread, stop.reason.clone());
         self.events.push_back(Event::Stopped(stop));
         Ok(())
     }
 
-    fn update_viewpoints(&mut self, focus: Thread) -> Result<()> {
+    fn update_viewpoints(&mut self, side: Side) -> Result<()> {
         let inspector = self.inspector();
         let mut lanes = self.run.viewpoints.lanes.clone();
         // A wave with a new hit is shown in a lane that hit.
-        let fits = |wave: &Wave, lane| self.run.shown.gpu_traps || wave.hit().is_empty() || wave.hit().contains(lane);
-        lanes.retain(|thread, lane| inspector.wave(*thread).is_ok_and(|wave| fits(wave, *lane)));
+        let fits = |wave: &Wave, lane| wave.hit().is_empty() || wave.hit().contains(lane);
+        let is_shown = |thread: &Thread| self.run.shown.threads.contains(thread);
+        lanes.retain(|thread, lane| inspector.wave(*thread).is_ok_and(|wave| is_shown(thread) || fits(wave, *lane)));
         let depth_of = |wave: &Wave| {
-            let thread = Thread { wave: wave.id, ..focus };
-            self.live_hits(thread, wave)
-                .iter()
-                .map(|hit| (thread, hit.inline_depth))
-                .min()
-                .filter(|(_, depth)| *depth > 0)
+            let thread = Thread { side, wave: wave.id };
+            let depth = self.live_hits(thread, wave).iter().map(|hit| hit.inline_depth).min();
+            depth.filter(|depth| *depth > 0).map(|depth| (thread, depth))
         };
-        let hidden: Vec<_> = inspector.waves(focus.side)?.iter().filter_map(depth_of).collect();
+        let hidden: Vec<_> = inspector.waves(side)?.iter().filter_map(depth_of).collect();
         self.run.viewpoints.lanes = lanes;
         for (thread, depth) in hidden {
             self.run.viewpoints.hidden.entry(thread).or_insert(depth);
@@ -187,21 +228,5 @@ impl Session {
         };
         let thread = [preferred, Side::Host, Side::Gpu].into_iter().find_map(first_of).ok_or(Error::NoSuchThread)?;
         self.report(Stop { focus: inspector.focus(thread)?, reason })
-    }
-
-    pub(super) fn halt(&mut self) {
-        if matches!(self.phase, Phase::Running) {
-            self.sides().into_iter().for_each(|side| self.halt_side(side));
-            self.phase = Phase::Stopped;
-            self.run.steps = Default::default();
-            self.snapshot = Snapshot::default();
-        }
-    }
-
-    /// A failure means that the program is ending, which an event then reports.
-    pub(super) fn halt_side(&mut self, side: Side) {
-        if let Ok(Err(error)) = self.debuggee.control(side).map(|control| control.halt()) {
-            tracing::debug!("cannot halt: {error}");
-        }
     }
 }

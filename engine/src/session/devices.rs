@@ -6,19 +6,45 @@ use std::path::Path;
 use lanescope_builtin::Builtin;
 use lanescope_cuda as cuda;
 use lanescope_host::{Launch, ProgramFacts};
-use lanescope_target::{Device, Image, Resume};
+use lanescope_symbols::Module;
+use lanescope_target::{Device, Image, Resume, SourceText};
 
 use super::{Phase, Session};
 use crate::{Error, GpuChoice, Result, Side};
+
+/// With these, PoCL builds kernels with debug info, and keeps the copy of the source that it names.
+const POCL_SETTINGS: [(&str, &str); 2] =
+    [("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1"), ("POCL_EXTRA_BUILD_FLAGS", "-g -cl-opt-disable")];
+
+/// The source of a kernel that PoCL has built for the CPU. As a text, it can be matched with the user's file.
+pub(super) fn pocl_sources(module: &Module) -> Vec<SourceText> {
+    let folder = module.path().and_then(|path| path.parent()?.file_name()?.to_str());
+    let files = if folder.is_some_and(|folder| folder.contains("-goffs") || folder == "0-0-0") {
+        module.source_files()
+    } else {
+        &[]
+    };
+    let is_copy = |name: &str| name.starts_with("tempfile_") && name.ends_with(".cl");
+    let copies = files.iter().filter(|file| file.file_name().and_then(|name| name.to_str()).is_some_and(is_copy));
+    copies
+        .filter_map(|file| Some(SourceText { path: file.to_path_buf(), text: crate::sources::read(file)?.into() }))
+        .collect()
+}
 
 impl Session {
     /// Starts the built-in GPU or prepares for hardware, and gives the program the environment for it.
     pub(super) fn choose_gpu(&mut self, launch: &mut Launch, facts: &ProgramFacts) -> Result<()> {
         let refuse = |why: String| Err(Error::Refused(why));
         let choice = self.options.gpu;
+        self.run.needs_cuda = facts.needs_cuda;
         let hardware = matches!(choice, GpuChoice::Auto | GpuChoice::Hardware).then(cuda::availability);
         match &hardware {
-            _ if choice == GpuChoice::None => return Ok(()),
+            _ if choice == GpuChoice::None && self.options.no_debug => return Ok(()),
+            _ if choice == GpuChoice::None => {
+                let unset = POCL_SETTINGS.iter().filter(|(name, _)| launch.env.iter().all(|(known, _)| known != name));
+                change_environment(launch, unset.map(|(name, value)| (name.into(), Some(value.into()))).collect());
+                return Ok(());
+            }
             None if facts.needs_cuda => {
                 return refuse(
                     "the built-in GPU cannot run CUDA; set `gpu` to \"auto\" on a machine with an NVIDIA GPU".into(),
@@ -42,7 +68,13 @@ impl Session {
     }
 
     fn start_builtin(&mut self, launch: &mut Launch) -> Result<()> {
-        let options = lanescope_builtin::Options { simd_width: self.options.simd_width, ..Default::default() };
+        let options = lanescope_builtin::Options {
+            simd_width: self.options.simd_width,
+            max_resident_waves: self.options.max_resident_waves,
+            schedule_seed: self.options.schedule_seed,
+            history_mib: self.options.history_mib,
+            ..Default::default()
+        };
         let (builtin, device) = Builtin::debug(options, self.waker.clone())?;
         let lookup = |name: &str| launch.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
         let changes = builtin.environment(lookup);
@@ -66,7 +98,12 @@ impl Session {
         }
     }
 
-    pub(super) fn install(&mut self, gpu: Box<dyn Device>) -> Result<()> {
+    fn install_cuda(&mut self, mut gpu: cuda::Gpu) -> Result<()> {
+        self.options.devices.clone().map(|devices| gpu.choose_devices(devices)).transpose()?;
+        self.install(Box::new(gpu))
+    }
+
+    fn install(&mut self, gpu: Box<dyn Device>) -> Result<()> {
         self.debuggee.gpu = Some(gpu);
         self.snapshot.forget(Side::Gpu);
         self.apply_filters();
@@ -95,7 +132,7 @@ impl Session {
         }
         (self.debuggee.gpu, self.debuggee.builtin) = (None, None);
         let started = cuda::Gpu::start(pid, self.waker.clone()).map_err(Error::from);
-        let text = match started.and_then(|gpu| self.install(Box::new(gpu))) {
+        let text = match started.and_then(|gpu| self.install_cuda(gpu)) {
             Ok(()) => "CUDA kernels run on the NVIDIA GPU, under the debugger.".to_owned(),
             Err(why) => format!("CUDA kernels cannot be debugged in this run: {why}"),
         };
@@ -113,14 +150,9 @@ impl Session {
             GpuChoice::Auto | GpuChoice::Hardware => cuda::availability()?,
         }
         match cuda::Gpu::attach(pid, self.waker.clone())? {
-            Some(gpu) => self.install(Box::new(gpu))?,
+            Some(gpu) => self.install_cuda(gpu)?,
             None => self.run.awaits_cuda = true,
         }
-        Ok(())
-    }
-
-    pub(super) fn open_gpu_dump(&mut self, path: &Path) -> Result<()> {
-        self.debuggee.gpu = Some(Box::new(cuda::Dump::open(path)?));
         Ok(())
     }
 

@@ -25,13 +25,10 @@ impl Session {
 
     fn accept_terminal(&mut self) {
         let Phase::Connecting(terminal) = &mut self.phase else { return };
-        match terminal.try_accept() {
-            Ok(None) => {}
-            Ok(Some(process)) => self.adopt(process),
-            Err(error) => {
-                self.end();
-                self.events.push_back(Event::LaunchFailed(error.to_string()));
-            }
+        let accepted = terminal.try_accept().map_err(crate::Error::from);
+        if let Err(error) = accepted.and_then(|process| process.map_or(Ok(()), |process| self.adopt(process))) {
+            self.end();
+            self.events.push_back(Event::LaunchFailed(error.to_string()));
         }
     }
 
@@ -67,7 +64,10 @@ impl Session {
             Report::LeadEnded if is_running => return self.on_lead_ended(side),
             Report::Stopped | Report::LeadEnded => {}
             Report::ThreadStarted(wave) => self.events.push_back(Event::ThreadStarted(Thread { side, wave })),
-            Report::ThreadEnded(wave) => self.events.push_back(Event::ThreadEnded(Thread { side, wave })),
+            Report::ThreadEnded(wave) => {
+                self.run.parked.remove(&Thread { side, wave });
+                self.events.push_back(Event::ThreadEnded(Thread { side, wave }));
+            }
             Report::Output(stream, text) => {
                 self.take_logs();
                 self.events.push_back(Event::Output(stream, text));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lanescope_host::{Launch, Process, TerminalLaunch, inspect_program};
+use lanescope_host::{Core, Launch, Process, TerminalLaunch, inspect_program, is_core};
 use lanescope_target::ExitStatus;
 
 use super::{Phase, Run, Session};
@@ -15,7 +15,7 @@ impl Session {
     pub fn launch(&mut self, launch: Launch, options: Options) -> Result<()> {
         let launched =
             self.prepare(launch, options).and_then(|launch| Ok(Process::launch(&launch, self.waker.clone())?));
-        launched.map(|process| self.adopt(process)).inspect_err(|_| self.end())
+        launched.and_then(|process| self.adopt(process)).inspect_err(|_| self.end())
     }
 
     /// Returns the path to give [`run_launcher`](crate::run_launcher) in the terminal. [`Event::Ready`] or
@@ -51,21 +51,38 @@ impl Session {
         self.begin(options);
         self.run.is_attached = true;
         let attached = self.attach_gpu(pid).and_then(|()| Ok(Process::attach(pid, self.waker.clone())?));
-        attached.map(|process| self.adopt(process)).inspect_err(|_| self.end())
+        attached.and_then(|process| self.adopt(process)).inspect_err(|_| self.end())
     }
 
     /// [`Event::Ready`] follows, and [`Session::start`] then shows the stop.
-    pub fn open_dumps(&mut self, paths: &[PathBuf], options: Options) -> Result<()> {
+    pub fn open_dumps(&mut self, paths: &[PathBuf], program: Option<&Path>, options: Options) -> Result<()> {
         self.begin(options);
-        paths.iter().try_for_each(|path| self.open_gpu_dump(path)).inspect_err(|_| self.end())?;
+        (self.run.is_dump, self.options.non_stop) = (true, false);
+        paths.iter().try_for_each(|path| self.open_dump(path, program)).inspect_err(|_| self.end())?;
         self.become_ready(None);
         Ok(())
     }
 
-    pub(super) fn adopt(&mut self, process: Process) {
+    fn open_dump(&mut self, path: &Path, program: Option<&Path>) -> Result<()> {
+        let side = if is_core(path) { Side::Host } else { Side::Gpu };
+        if self.debuggee.backend(side).is_some() {
+            return Err(Error::Refused(
+                "`coreFile` takes one Linux core file, one GPU dump, or one of each".to_owned(),
+            ));
+        }
+        match side {
+            Side::Host => self.debuggee.host = Some(Box::new(Core::open(path, program)?)),
+            Side::Gpu => self.debuggee.gpu = Some(Box::new(lanescope_cuda::Dump::open(path)?)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn adopt(&mut self, mut process: Process) -> Result<()> {
+        process.set_signals(&self.options.signals)?;
         let pid = lanescope_target::Host::pid(&process);
         self.debuggee.host = Some(Box::new(process));
         self.become_ready(Some(pid));
+        Ok(())
     }
 
     fn become_ready(&mut self, pid: Option<u32>) {
@@ -82,7 +99,7 @@ impl Session {
             return Ok(());
         }
         self.phase = Phase::Stopped;
-        if self.ensure_movable().is_err() || self.run.is_attached && self.options.stop_on_entry {
+        if self.run.is_dump || self.run.is_attached && self.options.stop_on_entry {
             return if self.report_unshown()? { Ok(()) } else { self.stop_anywhere(Side::Gpu, Reason::Entry) };
         }
         if self.options.stop_on_entry && !self.options.no_debug {
@@ -98,12 +115,14 @@ impl Session {
     /// Asks the program to end, and lets it run with no stop so that it can.
     pub fn terminate(&mut self) -> Result<()> {
         let was_asked = std::mem::replace(&mut self.options.no_debug, true);
-        if was_asked || !matches!(self.phase, Phase::Running | Phase::Stopped) || self.debuggee.host.is_none() {
+        if was_asked || !matches!(self.phase, Phase::Running | Phase::Stopped) || self.run.is_dump {
             self.end();
             return Ok(());
         }
         self.halt();
-        self.plant();
+        self.let_go(|_| true);
+        self.set_data_breakpoints(Vec::new());
+        self.apply_tracing();
         self.apply_filters();
         self.debuggee.host.as_mut().map(|host| host.terminate()).transpose()?;
         self.resume_all()
@@ -140,7 +159,7 @@ impl Session {
         if !self.options.no_debug {
             self.explain_breakpoints().into_iter().for_each(|line| self.notice(line));
         }
-        self.release();
+        self.drop_run();
         self.events.push_back(Event::Exited(status));
     }
 
@@ -152,11 +171,11 @@ impl Session {
             self.notice(format!("Could not detach cleanly: {error}"));
         }
         let before = self.breakpoints.statuses(&self.sources);
-        self.release();
+        self.drop_run();
         self.announce_changes(&before);
     }
 
-    fn release(&mut self) {
+    fn drop_run(&mut self) {
         self.phase = Phase::Idle;
         self.snapshot = Snapshot::default();
         self.debuggee = Debuggee::default();

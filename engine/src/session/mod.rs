@@ -1,34 +1,41 @@
 //! The session: its state, and what the user can ask of it.
 
 mod causes;
+mod changes;
 mod control;
 mod devices;
 mod events;
+mod filters;
+mod history;
 mod lifecycle;
 mod modules;
+mod non_stop;
+mod runtime_calls;
+mod stepping;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::task::Waker;
 
-use lanescope_eval::{Expression, Write};
+use lanescope_eval::Expression;
 use lanescope_host::TerminalLaunch;
-use lanescope_target::{Dim3, WaveId};
+use lanescope_target::{Cause, Dim3, WaveId};
 
 use crate::breakpoints::Breakpoints;
 use crate::debuggee::Debuggee;
 use crate::inspect::{Snapshot, Viewpoints};
 use crate::thread::BySide;
 use crate::{
-    BreakpointId, BreakpointRequest, BreakpointStatus, Error, Event, Exception, Filters, Focus, Group, Inspector,
-    Locking, MemoryRef, ModuleInfo, Options, Result, Side, Source, Sources, Stop, Thread,
+    BreakpointId, BreakpointRequest, BreakpointStatus, DataRequest, Error, Event, Exception, Filter, Focus, Group,
+    Inspector, Locking, ModuleInfo, Options, Reason, Result, Returned, Side, Source, Sources, Thread,
 };
 
 /// It outlives the runs of its program, and keeps the breakpoints between them.
 pub struct Session {
     waker: Waker,
     options: Options,
-    filters: Filters,
+    filters: Vec<Filter>,
     launch_condition: Option<Expression>,
     phase: Phase,
     debuggee: Debuggee,
@@ -52,14 +59,24 @@ enum Phase {
 /// What holds for one run of the program.
 #[derive(Default)]
 struct Run {
-    steps: BySide<Option<control::Step>>,
+    steps: BySide<Option<stepping::Step>>,
+    rewind: Option<history::Rewinding>,
+    escapes: OnceCell<stepping::Escapes>,
+    /// The threads that are stopped in non-stop mode, and those that each back end was last told of.
+    parked: BTreeSet<Thread>,
+    told_parked: BySide<Vec<WaveId>>,
+    returned: HashMap<Thread, Returned>,
     shown: causes::Shown,
     viewpoints: Viewpoints,
-    stop: Option<Stop>,
+    stops: HashMap<Thread, Reason>,
     focus: Option<Thread>,
     /// Device code that loaded while the program stood at another stop.
     module_stops: VecDeque<Exception>,
     is_attached: bool,
+    is_dump: bool,
+    needs_cuda: bool,
+    has_many_calls: bool,
+    copies: Vec<runtime_calls::BufferCopy>,
     /// Whether the NVIDIA GPU is to be debugged once the program loads its driver.
     awaits_cuda: bool,
     has_device_code: bool,
@@ -73,7 +90,7 @@ impl Session {
             breakpoints: Breakpoints::new(waker.clone()),
             waker,
             options: Options::default(),
-            filters: Filters::default(),
+            filters: Filter::ALL.into_iter().filter(|filter| filter.is_default()).collect(),
             launch_condition: None,
             phase: Phase::Idle,
             debuggee: Debuggee::default(),
@@ -100,7 +117,14 @@ impl Session {
     /// Only a side that is halted may be read through it.
     fn inspector(&self) -> Inspector<'_> {
         let Self { debuggee, snapshot, sources, .. } = self;
-        Inspector { debuggee, snapshot, sources, viewpoints: &self.run.viewpoints, skips_trampolines: self.options.skip_trampolines }
+        Inspector {
+            tracer: &self.breakpoints.tracer,
+            debuggee,
+            snapshot,
+            sources,
+            viewpoints: &self.run.viewpoints,
+            skips_trampolines: self.options.skip_trampolines,
+        }
     }
 
     pub fn sources(&self) -> &Sources {
@@ -140,9 +164,26 @@ impl Session {
         found
     }
 
-    /// The stop at which the program stands.
-    pub fn stop(&self) -> Option<&Stop> {
-        self.run.stop.as_ref()
+    /// Why a thread stopped. Waves with a finding share the stop of the one that was focused.
+    pub fn reason(&self, thread: Thread) -> Option<&Reason> {
+        let has_finding = |thread: &Thread| {
+            self.inspect()
+                .and_then(|inspector| inspector.wave(*thread))
+                .is_ok_and(|wave| matches!(wave.cause, Some(Cause::Finding(_))))
+        };
+        let shared = || {
+            self.run
+                .stops
+                .iter()
+                .find(|(other, _)| has_finding(&thread) && has_finding(other))
+                .map(|(_, reason)| reason)
+        };
+        self.run.stops.get(&thread).or_else(shared)
+    }
+
+    /// What the function that the thread has just stepped out of gave back.
+    pub fn returned(&self, thread: Thread) -> Option<&Returned> {
+        self.run.returned.get(&thread)
     }
 
     /// The thread that stopped, or that was focused since.
@@ -164,6 +205,7 @@ impl Session {
         if !wave.live.contains(focus.lane) {
             return Err(Error::LaneExited(focus.lane));
         }
+        self.keep_stopped(&[focus.thread]);
         self.run.focus = Some(focus.thread);
         self.run.viewpoints.lanes.insert(focus.thread, focus.lane);
         Ok(())
@@ -186,25 +228,6 @@ impl Session {
         *self.breakpoints.ledger.only.write() = item;
     }
 
-    /// The filters take effect even if the launch condition is refused; every launch then stops.
-    pub fn set_filters(&mut self, filters: Filters) -> Result<()> {
-        let text = filters.launch_condition.as_deref().filter(|text| !text.trim().is_empty());
-        let condition = text.map(lanescope_eval::parse).transpose();
-        self.launch_condition = condition.clone().unwrap_or_default();
-        self.filters = filters;
-        self.apply_filters();
-        Ok(condition.map(drop)?)
-    }
-
-    fn apply_filters(&mut self) {
-        let wanted = self.filters.launch && !self.options.no_debug;
-        if let Some(Err(error)) = self.debuggee.gpu.as_mut().map(|gpu| gpu.stop_at_launch(wanted))
-            && wanted
-        {
-            self.notice(format!("Cannot stop at kernel launches: {error}"));
-        }
-    }
-
     pub fn set_breakpoints(&mut self, group: Group, requests: Vec<BreakpointRequest>) -> Vec<BreakpointStatus> {
         if let Group::Source(Source::File(file)) = &group {
             self.sources.remember(file);
@@ -212,6 +235,13 @@ impl Session {
         }
         let ids = self.breakpoints.replace(&group, requests, None, &self.debuggee, &self.sources);
         self.plant();
+        ids.into_iter().filter_map(|id| self.breakpoint(id)).collect()
+    }
+
+    pub fn set_data_breakpoints(&mut self, mut requests: Vec<DataRequest>) -> Vec<BreakpointStatus> {
+        requests.iter_mut().filter(|_| self.options.no_debug).for_each(|request| request.target.sides.clear());
+        let (ids, remarks) = self.breakpoints.replace_data(requests, &mut self.debuggee);
+        remarks.into_iter().for_each(|remark| self.notice(remark));
         ids.into_iter().filter_map(|id| self.breakpoint(id)).collect()
     }
 
@@ -225,26 +255,6 @@ impl Session {
 
     fn plant(&mut self) {
         self.breakpoints.plant(&mut self.debuggee, !self.options.no_debug);
-    }
-
-    pub fn write(&mut self, Focus { thread, lane }: Focus, writes: &[Write]) -> Result<()> {
-        self.inspect()?.wave(thread)?;
-        self.snapshot = Snapshot::default();
-        let control = self.debuggee.control(thread.side)?;
-        for write in writes {
-            match write {
-                Write::Memory { address, bytes } => control.write_memory(thread.wave, lane, *address, bytes)?,
-                Write::Register { register, offset, bytes } => {
-                    control.write_register(thread.wave, lane, *register, *offset, bytes)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn write_memory(&mut self, memory: MemoryRef, bytes: Vec<u8>) -> Result<()> {
-        let (focus, address) = self.inspect()?.resolve(memory)?;
-        self.write(focus, &[Write::Memory { address, bytes }])
     }
 
     fn notice(&mut self, text: String) {

@@ -8,6 +8,7 @@ use lanescope_symbols::{DebugLevel, Module};
 use lanescope_target::{Image, ModuleId};
 use rayon::prelude::*;
 
+use super::devices::pocl_sources;
 use super::{Phase, Session};
 use crate::breakpoints::Circumstances;
 use crate::code::is_runtime_file;
@@ -28,19 +29,24 @@ impl Session {
             }
         }
         for module in &modules {
+            self.events.extend(
+                pocl_sources(module).iter().filter_map(|text| self.sources.add_text(text)).map(Event::TextLoaded),
+            );
             self.remark_on(side, module);
             self.debuggee.modules[side].push(module.clone());
             self.events.push_back(Event::ModuleLoaded(ModuleInfo::of(side, module)));
         }
         self.breakpoints.bind(side, &modules, &self.debuggee, &self.sources);
-        self.plant();
+        self.apply_tracing();
+        self.breakpoints.renew_data(side, &mut self.debuggee);
+        self.run.escapes.take();
         self.announce_changes(&before);
         self.report_warnings();
         if side == Side::Host {
             self.on_host_libraries(images);
         }
 
-        let stops = side == Side::Gpu && self.filters.module && !self.options.no_debug;
+        let stops = side == Side::Gpu && self.stops_at(Filter::Module) && !self.run.is_dump;
         if stops {
             let names: Vec<&str> = images.iter().map(|image| image.name.as_str()).collect();
             let headline = format!("Device code loaded: {}", names.join(", "));
@@ -62,7 +68,8 @@ impl Session {
         let is_bare = module.debug_level() == DebugLevel::None;
         match side {
             Side::Host if self.debuggee.modules[side].is_empty() => {
-                if is_bare && !self.options.no_debug {
+                if is_bare && !self.options.no_debug && !module.path().is_some_and(|path| path.starts_with("/usr/bin"))
+                {
                     self.notice(format!(
                         "{} has no debug info. Build it with -g to stop at its own lines.",
                         module.name()
@@ -92,7 +99,11 @@ impl Session {
     pub(super) fn on_unload(&mut self, side: Side, id: ModuleId) {
         let before = self.breakpoints.statuses(&self.sources);
         self.breakpoints.unbind(side, id);
+        self.run.escapes.take();
         for module in self.debuggee.modules[side].extract_if(.., |module| module.id() == id) {
+            if side == Side::Host {
+                self.breakpoints.forget_tracing(&module);
+            }
             self.events.push_back(Event::ModuleUnloaded(ModuleInfo::of(side, &module)));
         }
         self.announce_changes(&before);

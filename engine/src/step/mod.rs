@@ -4,7 +4,7 @@ mod position;
 #[cfg(test)]
 mod tests;
 
-use lanescope_target::Stride;
+use lanescope_target::{ModuleId, Pc, Stride};
 
 pub(crate) use position::Position;
 use position::{Instance, Line};
@@ -18,6 +18,8 @@ const SEARCH_BUDGET: u32 = 4000;
 pub enum Goal {
     Over,
     Into,
+    /// Into the one call that returns to this address, whatever code it leads to.
+    IntoCall(Pc),
     Out,
     /// One instruction, taking a call as a whole.
     InstructionOver,
@@ -43,6 +45,8 @@ pub(crate) struct Plan {
     chain: Vec<Instance>,
     line: Line,
     budget: u32,
+    /// The library whose `longjmp` the lane is in.
+    jumping: Option<ModuleId>,
 }
 
 impl Plan {
@@ -58,6 +62,7 @@ impl Plan {
             chain: shown.iter().map(|level| level.instance).collect(),
             line: own.line.clone(),
             budget: SEARCH_BUDGET,
+            jumping: None,
         };
         let answer = match goal {
             Goal::InstructionOver | Goal::InstructionInto => Answer::Go(Stride::Instruction),
@@ -68,22 +73,34 @@ impl Plan {
 
     /// From a kernel's first instruction to its first line.
     pub fn enter(wanted: Code) -> Self {
-        Self { goal: Goal::Into, wanted, depth: 0, chain: Vec::new(), line: None, budget: SEARCH_BUDGET }
+        Self { goal: Goal::Into, wanted, depth: 0, chain: Vec::new(), line: None, budget: SEARCH_BUDGET, jumping: None }
     }
 
     pub fn advance(&mut self, at: &Position) -> Answer {
+        let module = at.levels[0].instance.map(|(module, _)| module);
+        let stays =
+            |library: &ModuleId| module.is_none_or(|module| module == *library) && at.levels[0].code < Code::User;
+        self.jumping = module.filter(|_| at.is_long_jump).or(self.jumping.filter(stays));
+        if self.jumping.is_some() && self.budget > 0 {
+            self.budget -= 1;
+            return Answer::Go(Stride::Instruction);
+        }
         let in_callee = at.depth > self.depth;
         let shared = self.chain.iter().zip(&at.levels).take_while(|(ours, level)| **ours == level.instance).count();
         match self.goal {
             Goal::InstructionOver if in_callee => leave(at),
             Goal::InstructionOver | Goal::InstructionInto => Answer::Done { hidden: 0 },
+            Goal::IntoCall(back) if in_callee && at.return_to == Some(back) => {
+                (self.goal, self.wanted) = (Goal::Into, Code::Runtime);
+                self.search(at)
+            }
             Goal::Into if in_callee => self.search(at),
             _ if in_callee => leave(at),
             _ if at.depth < self.depth || shared == 0 => self.come_out(at, at.levels.len()),
             _ if shared < self.chain.len() => self.come_out(at, shared),
             Goal::Out if self.chain.len() == 1 => leave(at),
             Goal::Out => walk(at),
-            Goal::Over | Goal::Into => self.step_in_place(at),
+            Goal::Over | Goal::Into | Goal::IntoCall(_) => self.step_in_place(at),
         }
     }
 

@@ -29,6 +29,8 @@ pub struct Position {
     pub return_to: Option<Pc>,
     /// In a prologue, its end. In a linker's stub, the bodies of the functions that it may lead to.
     pub leads_to: Vec<Pc>,
+    /// At the start of `longjmp`, which does not return.
+    pub is_long_jump: bool,
 }
 
 impl Position {
@@ -46,7 +48,8 @@ impl Position {
                 (wave.pc, depth, frames.get(1).map(|frame| frame.pc))
             }
         };
-        let mut position = Self { depth, levels: Vec::new(), span: None, return_to, leads_to: Vec::new() };
+        let mut position =
+            Self { depth, levels: Vec::new(), span: None, return_to, leads_to: Vec::new(), is_long_jump: false };
         if let Some(module) = module_at(modules, pc) {
             position.describe(modules, module, pc);
         }

@@ -23,6 +23,7 @@ fn at(depth: u64, levels: &[(u64, u32, Code)]) -> Position {
         span: Some(LineSpan { range: Pc(10)..Pc(20), starts_statement: true }),
         return_to: (depth > 1).then_some(RETURN),
         leads_to: Vec::new(),
+        is_long_jump: false,
     }
 }
 

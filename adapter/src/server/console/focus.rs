@@ -2,7 +2,6 @@
 
 use lanescope_engine::target::{Dim3, Lane};
 use lanescope_engine::{Focus, Residence, Thread};
-use serde_json::json;
 
 use super::{Call, Result, Server};
 use crate::server::custom::ids;
@@ -83,8 +82,7 @@ pub fn run_to(server: &mut Server, call: &Call) -> Result<String> {
     let inspector = server.session.inspect()?;
     let place = inspector.place(&inspector.frame(at)?);
     server.session.run_to(at, item)?;
-    server.on_resume(false);
-    server.defer("continued", json!({"threadId": server.roster.id(at.focus.thread), "allThreadsContinued": true}));
+    server.announce_resume(at.focus.thread, false);
     Ok(format!("Running until work-item {item} reaches {place}."))
 }
 

@@ -2,6 +2,7 @@
 
 mod focus;
 mod lanes;
+mod moves;
 mod overview;
 mod save;
 mod table;
@@ -45,17 +46,27 @@ static COMMANDS: &[Command] = &[
     command("/waves", "[FILTER]", "The resident waves, by kernel, place, group or cause", overview::waves),
     command("/stacks", "", "The call stacks of all waves, merged", overview::stacks),
     command("/lanes", "[EXPR...]", "A table of this wave's lanes, with its locals or these values", lanes::lanes),
-    command("/table", "[scope=group|resident] [sort=[-]N] [start=N] [csv=FILE] EXPR...", "Values in many waves, sorted by the Nth", views::table),
+    command(
+        "/table",
+        "[scope=group|resident] [sort=[-]N] [start=N] [csv=FILE] EXPR...",
+        "Values in many waves, sorted by the Nth",
+        views::table,
+    ),
     command("/picture", "[columns=N] EXPR", "Shade an array, or $resident(E) as a heat map", views::picture),
     command("/apply", "RANGE EXPR", "Evaluate or assign in some lanes: all, active, 0-7 or 1,3", lanes::apply),
     command("/lane", "N", "Focus a lane of this wave", focus::lane),
     command("/focus", "X[,Y[,Z]] | group X,Y,Z local X,Y,Z", "Focus a work-item", focus::focus),
     command("/only", "X[,Y[,Z]] | off", "Let GPU breakpoints fire for one work-item alone", focus::only),
     command("/runto", "X[,Y[,Z]]", "Run until that work-item reaches this line", focus::run_to),
+    command("/origin", "EXPR", "Name what last wrote a location, and go back to that write", moves::origin),
+    command("/return", "[EXPR]", "Leave this host function at once", moves::force_return),
+    command("/resume", "", "Let every thread run, in non-stop mode", moves::resume),
     command("/pin", "", "Keep this wave in the thread list, or let it go", focus::pin),
     command("/lock", "step|continue on|off", "Whether the other waves hold still", focus::lock),
     command("/save", "EXPR FILE", "Write an array to a .npy file, or raw to any other", save::save),
     command("/dump", "FILE", "Write a core dump of the GPU", save::dump),
+    command("/shadow", "", "This host thread's shadow stack", overview::shadow),
+    command("/api", "[COUNT | on | off]", "The latest calls of the GPU runtimes", overview::api),
     command("/why", "", "Why breakpoints have not fired", overview::why),
 ];
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lanescope_engine::eval::kernel_name;
 use lanescope_engine::target::{Dim3, Progress};
-use lanescope_engine::{Code, Side, Thread};
+use lanescope_engine::{Code, RuntimeCall, Side, Thread};
 
 use super::table::table;
 use super::{Call, Result, Server};
@@ -123,6 +123,41 @@ pub fn stacks(server: &mut Server, _: &Call) -> Result<String> {
     let mut lines = Vec::new();
     root.write(0, &mut lines);
     Ok(if lines.is_empty() { NO_WAVES.to_owned() } else { lines.join("\n") })
+}
+
+pub fn shadow(server: &mut Server, call: &Call) -> Result<String> {
+    let inspector = server.session.inspect()?;
+    let rows = inspector.shadow_stack(call.frame(server)?.focus.thread)?.into_iter().enumerate();
+    let rows = rows.map(|(depth, (pc, frame))| {
+        vec![format!("#{depth}"), pc.to_string(), frame.function.to_string(), inspector.place(&frame)]
+    });
+    Ok(table(["", "returns to", "in", "at"], rows))
+}
+
+pub fn api(server: &mut Server, call: &Call) -> Result<String> {
+    if let "on" | "off" = call.rest {
+        server.session.set_tracing(Some(call.rest == "on"));
+    }
+    let count = match call.rest {
+        _ if !server.session.is_tracing() => {
+            return Ok("Runtime calls are not traced. `/api on` starts now, and `traceApi` at launch.".to_owned());
+        }
+        "on" => return Ok("Runtime calls are traced.".to_owned()),
+        "off" => return Ok("Runtime calls are still traced, for the filter api/error.".to_owned()),
+        "" => MAX_ROWS,
+        count => count.parse().map_err(|_| call.usage())?,
+    };
+    let inspector = server.session.inspect().ok();
+    let line = |call: &RuntimeCall| {
+        inspector.map_or_else(|| call.to_string(), |at| format!("{call}  at {}", at.caller_place(call.return_to)))
+    };
+    Ok(server.session.trace(|trace| {
+        let shown = trace.calls.len().min(count);
+        let heading = format!("The last {shown} of {} runtime calls:", trace.total);
+        let returned = trace.calls.iter().skip(trace.calls.len() - shown).map(line);
+        let pending = trace.pending.values().map(|call| line(call) + ", not returned yet");
+        [heading].into_iter().chain(returned).chain(pending).collect::<Vec<_>>().join("\n")
+    }))
 }
 
 pub fn why(server: &mut Server, _: &Call) -> Result<String> {

@@ -54,7 +54,10 @@ pub fn cell_text(view: &View, cell: &Cell, format: Format) -> String {
 fn cell_item(name: String, origin: FrameRef, thread: Thread, cell: &Cell) -> Item {
     let suffix = if cell.state == LaneState::Inactive { " (inactive)" } else { "" };
     let content = match cell.value.clone() {
-        Ok(value) => Content::Value(Slot { origin, focus: thread.lane(cell.lane), value, expression: None }, suffix),
+        Ok(value) => Content::Value(
+            Slot { origin, focus: thread.lane(cell.lane), value, expression: None, is_copy: false },
+            suffix,
+        ),
         Err(why) => Content::Text(format!("<{why}>{suffix}"), None),
     };
     Item { name, content }

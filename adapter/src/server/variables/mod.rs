@@ -1,6 +1,7 @@
 //! The tree of scopes and variables, and the requests that read and write it.
 
 mod lanes;
+mod runtime;
 mod scopes;
 mod values;
 
@@ -9,7 +10,7 @@ use std::rc::Rc;
 
 use lanescope_engine::eval::{Expression, Format, Shape, Value, parse};
 use lanescope_engine::target::{RegisterInfo, WaveId};
-use lanescope_engine::{Cell, Focus, FrameRef, Inspector, Side};
+use lanescope_engine::{Cell, Focus, FrameRef, Object, Returned, Side, Thread};
 use serde_json::json;
 
 pub use lanes::{cell_text, spread_item, spread_waves};
@@ -37,6 +38,13 @@ pub enum Node {
     Cells(FrameRef, Rc<[Cell]>),
     /// An expression in each lane of some waves.
     Items(FrameRef, Expression, Rc<[WaveId]>),
+    RuntimeCall(FrameRef),
+    ObjectFolders(FrameRef),
+    Objects(FrameRef, Rc<[Object]>, Range<u64>),
+    /// The types as which a buffer can be read.
+    Elements(FrameRef, Object),
+    /// A buffer as an array of a type, which has this size.
+    Contents(FrameRef, Object, &'static str, u64),
     Value(Slot),
     /// Some elements of an array.
     Range(Slot, Range<u64>),
@@ -50,6 +58,8 @@ pub struct Slot {
     pub focus: Focus,
     pub value: Value,
     pub expression: Option<String>,
+    /// Whether it is only a copy of what it shows.
+    pub is_copy: bool,
 }
 
 /// One row of the tree.
@@ -64,6 +74,29 @@ pub enum Content {
     Text(String, Option<Node>),
 }
 
+impl Node {
+    pub fn thread(&self) -> Thread {
+        match self {
+            Self::Locals(at, _)
+            | Self::WorkItem(at)
+            | Self::Lanes(at)
+            | Self::AcrossLanes(at)
+            | Self::SharedMemory(at)
+            | Self::Registers(at)
+            | Self::RegisterGroup(at, _)
+            | Self::RegisterLanes(at, _)
+            | Self::Cells(at, _)
+            | Self::RuntimeCall(at)
+            | Self::ObjectFolders(at)
+            | Self::Objects(at, ..)
+            | Self::Elements(at, _)
+            | Self::Contents(at, ..)
+            | Self::Items(at, ..) => at.focus.thread,
+            Self::Value(slot) | Self::Range(slot, _) => slot.focus.thread,
+        }
+    }
+}
+
 impl Item {
     fn text(name: impl Into<String>, text: impl ToString, node: Option<Node>) -> Self {
         Self { name: name.into(), content: Content::Text(text.to_string(), node) }
@@ -76,7 +109,7 @@ impl Item {
 
 impl Slot {
     pub fn own(at: FrameRef, value: Value, expression: Option<String>) -> Self {
-        Self { origin: at, focus: at.focus, value, expression }
+        Self { origin: at, focus: at.focus, value, expression, is_copy: false }
     }
 }
 
@@ -102,13 +135,19 @@ impl Server {
             scopes.push(scope("Across Lanes", true, None, Node::AcrossLanes(at)));
             scopes.push(scope("Shared Memory", true, None, Node::SharedMemory(at)));
         }
+        if self.session.inspect()?.runtime_call(at.focus).is_some() {
+            scopes.push(scope("Runtime Call", false, Some(ScopePresentationhint::Arguments), Node::RuntimeCall(at)));
+        }
+        if at.focus.thread.side == Side::Host && self.session.uses_runtime() {
+            scopes.push(scope("GPU Objects", true, None, Node::ObjectFolders(at)));
+        }
         scopes.push(scope("Registers", true, Some(ScopePresentationhint::Registers), Node::Registers(at)));
         Ok(encode(json!({"scopes": scopes})))
     }
 
-    pub(super) fn variables(&self, arguments: VariablesArguments) -> Reply {
-        let (inspector, format) = (self.session.inspect()?, format(arguments.format));
-        let items = self.children(inspector, self.handles.node(arguments.variables_reference)?, format)?;
+    pub(super) fn variables(&mut self, arguments: VariablesArguments) -> Reply {
+        let format = format(arguments.format);
+        let items = self.children(self.handles.node(arguments.variables_reference)?, format)?;
         let wanted = page(arguments.start, arguments.count, items.len());
         let items = items.into_iter().take(wanted.end).skip(wanted.start);
         let variables: Result<Vec<_>> =
@@ -117,9 +156,16 @@ impl Server {
     }
 
     /// Their names differ, since a client names a child to write it.
-    fn children(&self, inspector: Inspector, node: Node, format: Format) -> Result<Vec<Item>> {
+    fn children(&mut self, node: Node, format: Format) -> Result<Vec<Item>> {
+        let inspector = self.session.inspect()?;
         let mut items = match node {
-            Node::Locals(at, has_names) => scopes::locals(inspector, at, has_names, self.show_shadowed),
+            Node::Locals(at, has_names) => scopes::locals(inspector, at, has_names, self.show_shadowed).map(|locals| {
+                let returned = self.session.returned(at.focus.thread).filter(|_| at.depth == 0);
+                let item = |returned: &Returned| {
+                    Item::value(format!("{} returned", returned.function), Slot::own(at, returned.value.clone(), None))
+                };
+                returned.map(item).into_iter().chain(locals).collect()
+            }),
             Node::WorkItem(at) => scopes::work_item(inspector, at),
             Node::Lanes(at) => lanes::lanes(inspector, at),
             Node::AcrossLanes(at) => lanes::across(inspector, at, self.show_shadowed, format),
@@ -129,6 +175,11 @@ impl Server {
             Node::RegisterLanes(at, register) => lanes::register(inspector, at, &register),
             Node::Cells(at, cells) => Ok(lanes::cells(at, &cells)),
             Node::Items(at, expression, waves) => lanes::items(inspector, at, &expression, &waves),
+            Node::RuntimeCall(at) => Ok(runtime::call(inspector, at)),
+            Node::ObjectFolders(at) => Ok(self.object_folders(at)),
+            Node::Objects(at, objects, range) => Ok(runtime::objects(inspector, at, &objects, range)),
+            Node::Elements(at, object) => Ok(runtime::elements(at, &object)),
+            Node::Contents(at, object, element, size) => self.contents(at, &object, element, size),
             Node::Value(slot) => values::children(inspector, &slot, None),
             Node::Range(slot, range) => values::children(inspector, &slot, Some(range)),
         }?;
@@ -165,14 +216,23 @@ impl Server {
     }
 
     pub(super) fn set_variable(&mut self, arguments: SetVariableArguments) -> Reply {
-        let (inspector, format) = (self.session.inspect()?, format(arguments.format));
-        let items = self.children(inspector, self.handles.node(arguments.variables_reference)?, format)?;
-        let item = items.into_iter().find(|item| item.name == arguments.name);
-        let name = crate::config::shorten(&arguments.name);
+        let slot = self.child(arguments.variables_reference, &arguments.name)?;
+        self.assign_and_answer(slot, &arguments.value, format(arguments.format))
+    }
+
+    /// The value that a client names by its parent.
+    pub(super) fn child(&mut self, parent: i64, name: &str) -> Result<Slot> {
+        let items = self.children(self.handles.node(parent)?, Format::default())?;
+        let (item, name) = (items.into_iter().find(|item| item.name == name), crate::config::shorten(name));
         match item.ok_or_else(|| format!("there is no `{name}` here"))?.content {
-            Content::Value(slot, _) => self.assign_and_answer(slot, &arguments.value, format),
-            Content::Text(_, Some(_)) => Err(format!("`{name}` stands for many values; expand it and set one").into()),
-            Content::Text(_, None) => Err(format!("`{name}` cannot be changed").into()),
+            Content::Value(slot, _) if slot.is_copy => {
+                Err("this is a copy of the buffer; change or watch it from a kernel's frame".into())
+            }
+            Content::Value(slot, _) => Ok(slot),
+            Content::Text(_, Some(_)) => {
+                Err(format!("`{name}` stands for many values; expand it and choose one").into())
+            }
+            Content::Text(_, None) => Err(format!("`{name}` is not a value in the program").into()),
         }
     }
 
@@ -191,8 +251,8 @@ impl Server {
     pub(super) fn assign(&mut self, slot: &Slot, source: &Expression) -> Result<()> {
         let inspector = self.session.inspect()?;
         let at = inspector.same_frame(slot.origin, slot.focus)?.unwrap_or(FrameRef { focus: slot.focus, depth: 0 });
-        let writes =
-            slot.value.assign(&inspector.view(slot.focus.thread)?.reader(), &inspector.evaluate(at, source)?)?;
+        let source = self.value_with_calls(at, source)?.0;
+        let writes = slot.value.assign(&self.session.inspect()?.view(slot.focus.thread)?.reader(), &source)?;
         self.session.write(slot.focus, &writes)?;
         self.invalidate(&["variables"]);
         Ok(())
