@@ -17,7 +17,7 @@ export interface AdapterMessage {
   event?: string;
   command?: string;
   success?: boolean;
-  body?: Partial<Focus> & { reason?: string; areas?: string[]; allThreadsContinued?: boolean };
+  body?: Partial<Focus> & { reason?: string; areas?: string[] };
 }
 
 export class Run {
@@ -42,7 +42,7 @@ export class Run {
 
   /** Takes each message from the server, before the editor acts on it. */
   hear({ event, command = "", success, body }: AdapterMessage): void {
-    const resumes = success === true && RESUMING.has(command) && body?.allThreadsContinued !== false;
+    const resumes = success === true && RESUMING.has(command);
     if (resumes || event === "continued" || event === "terminated") {
       this.move(event === "terminated" ? "idle" : "running");
       this.changed();
@@ -80,7 +80,8 @@ export class Run {
       const focus = await this.request<Focus>("lanescope/focus", { frameId });
       // Events overtake answers, so after one the answer may name the lane before.
       if (own !== this.selections || known !== this.focus) continue;
-      [this.focus, this.frameId] = [focus, frameId];
+      // With `nonStop`, this thread may be stopped while the one that was shown runs.
+      [this.focus, this.frameId, this.phase] = [focus, frameId, "stopped"];
       this.changed();
     }
   }
@@ -120,7 +121,6 @@ export class Run {
   /** An answer or a refusal that belongs to an earlier stop becomes `MovedOn`. */
   private async request<Body>(command: string, body: object): Promise<Body> {
     const moves = this.moves;
-    if (this.phase !== "stopped") throw new MovedOn();
     const [outcome] = await Promise.allSettled([this.session.customRequest(command, body)]);
     if (moves !== this.moves) throw new MovedOn();
     if (outcome.status === "rejected") throw outcome.reason;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use lanescope_engine::eval::{Format, Number, Spread, parse};
 use lanescope_engine::target::{Lane, Wave};
-use lanescope_engine::{Cell, Focus, FrameRef, LaneState, Sweep, Thread, View};
+use lanescope_engine::{Cell, Focus, LaneState, Sweep, Thread, View};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -95,6 +95,10 @@ impl Table {
     }
 }
 
+fn lanes_of(wave: &Wave) -> impl Iterator<Item = Focus> {
+    wave.occupied().iter().map(|lane| Thread::gpu(wave.id).lane(lane))
+}
+
 enum SortKey {
     Number(Number),
     Text(String),
@@ -139,7 +143,10 @@ impl Server {
         let waves = spread_waves(inspector, at.focus.thread, spread)?;
         let sweeps: Vec<_> = arguments.expressions.iter().map(|text| inspector.sweep(at, &parse(text)?)).collect();
         let key = arguments.sort.map(|index| sweeps.get(index).ok_or("`sort` names no expression")).transpose()?;
-        let lanes = self.ordered_lanes(&waves, key.and_then(|sweep| sweep.as_ref().ok()), arguments.descending)?;
+        let lanes = match key {
+            Some(Ok(key)) => self.sorted_lanes(&waves, key, arguments.descending)?,
+            _ => waves.iter().flat_map(|wave| lanes_of(wave)).collect(),
+        };
 
         let column = |(text, sweep): (&String, &lanescope_engine::Result<Sweep>)| Column {
             expression: text.clone(),
@@ -161,16 +168,7 @@ impl Server {
     }
 
     /// Lanes with no value come last in either direction, and equal ones stay in launch order.
-    fn ordered_lanes(&self, waves: &[&Wave], key: Option<&Sweep>, descending: bool) -> Result<Vec<Focus>> {
-        let Some(key) = key else {
-            let lanes =
-                waves.iter().flat_map(|wave| wave.occupied().iter().map(|lane| Thread::gpu(wave.id).lane(lane)));
-            return Ok(if descending {
-                lanes.collect::<Vec<_>>().into_iter().rev().collect()
-            } else {
-                lanes.collect()
-            });
-        };
+    fn sorted_lanes(&self, waves: &[&Wave], key: &Sweep, descending: bool) -> Result<Vec<Focus>> {
         let (inspector, mut valued, mut missing) = (self.session.inspect()?, Vec::new(), Vec::new());
         for thread in waves.iter().map(|wave| Thread::gpu(wave.id)) {
             self.progress.check()?;
@@ -210,7 +208,7 @@ impl Server {
     }
 
     pub(in crate::server) fn set_lane_value(&mut self, arguments: SetLaneValueArguments) -> Reply {
-        let origin: FrameRef = self.frame(arguments.frame_id)?;
+        let origin = self.frame(arguments.frame_id)?;
         let focus = self.roster.thread(arguments.thread_id)?.lane(Lane(arguments.lane));
         let inspector = self.session.inspect()?;
         spread_waves(inspector, focus.thread, Spread::Lanes)?;
@@ -218,7 +216,7 @@ impl Server {
         let cell = cells.into_iter().nth(focus.lane.index());
         let cell = cell.ok_or_else(|| format!("that wave has no lane {}", focus.lane))?;
         let value = cell.value.map_err(|why| format!("nothing was changed, because of lane {}: {why}", focus.lane))?;
-        let slot = Slot { origin, focus, value, expression: None };
+        let slot = Slot { origin, focus, value, expression: None, is_copy: false };
         self.assign_and_answer(slot, &arguments.value, Format { hex: arguments.hex })
     }
 }

@@ -98,7 +98,7 @@ impl Elements for Buffer {
             (ElementKind::Signed, _) => self.signed(bits).to_string(),
             _ => bits.to_string(),
         };
-        Reading::new(text.strip_suffix(".0").unwrap_or(&text).to_lowercase(), Some(number))
+        Reading::new(text.strip_suffix(".0").unwrap_or(&text).to_owned(), Some(number))
     }
 }
 
