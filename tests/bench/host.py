@@ -118,7 +118,9 @@ def main() -> None:
     if int(version.split()[-1].split(".")[0]) < 14:
         sys.exit(f"{version} has no DAP server. Get one with: micromamba create -p DIR -c conda-forge gdb=18.1")
 
-    servers = [options.lanescope, "dap"], [options.gdb, "-nx", "-q", "-i", "dap"]
+    # Both sides then read the system's debug info, wherever this gdb was installed.
+    same_files = ["-iex", "set debug-file-directory /usr/lib/debug"]
+    servers = [options.lanescope, "dap"], [options.gdb, "-nx", "-q", *same_files, "-i", "dap"]
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "host"
         subprocess.run(["g++", "-g", SOURCE, "-o", program], check=True)

@@ -47,7 +47,9 @@ pub struct Watches {
 /// The fewest aligned pieces of 1, 2, 4 or 8 bytes that make up `range`.
 fn pieces(mut range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     std::iter::from_fn(move || {
-        let size = [8, 4, 2, 1].into_iter().find(|size| range.start % size == 0 && range.end - range.start >= *size)?;
+        let size = [8, 4, 2, 1]
+            .into_iter()
+            .find(|size| range.start.is_multiple_of(*size) && range.end - range.start >= *size)?;
         range.start += size;
         Some(range.start - size..range.start)
     })

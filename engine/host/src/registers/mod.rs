@@ -17,6 +17,8 @@ use xsave::{Component, Part};
 pub use xsave::{Layout, float_slot, vector_slot, write as write_extended};
 
 pub const RIP: Register = Register(16);
+/// DWARF has no number for it. Expressions know it by this one.
+const SSP: u64 = 0xfff;
 const FIRST_VIEW: u64 = 0x1000;
 /// As many return addresses as a default stack of 8 MiB could hold.
 pub const MAX_SHADOW_STACK: u64 = 8 << 20;
@@ -63,7 +65,7 @@ impl Catalogue {
         all.add_vectors(layout);
         all.add_legacy();
         all.add_extensions(layout);
-        all.add_bits(SHADOW_GROUP, "ssp", None, Location::ShadowStackPointer);
+        all.add_bits(SHADOW_GROUP, "ssp", Some(SSP), Location::ShadowStackPointer);
         all
     }
 
