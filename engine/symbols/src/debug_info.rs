@@ -48,13 +48,13 @@ pub(crate) trait DataInfo: Send + Sync {
 
     fn has_this(&self, function: &Function) -> bool;
 
-    /// The symbol that a call in `function` calls, and the value that it puts in a register.
+    /// What a call in `function` calls, and the value that it puts in a register.
     fn argument_passed(
         &self,
         _function: &Function,
         _return_address: u64,
         _register: u64,
-    ) -> Option<(String, Location)> {
+    ) -> Option<(Target, Location)> {
         None
     }
 
@@ -84,4 +84,10 @@ pub(crate) struct Declaration {
     /// In a Fortran module, whose names need no qualifier where it is used.
     pub is_in_module: bool,
     pub key: u64,
+}
+
+pub(crate) enum Target {
+    Symbol(String),
+    /// Of a call through a pointer. The caller's frame gives the address.
+    Computed(Location),
 }

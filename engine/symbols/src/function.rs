@@ -173,7 +173,16 @@ impl Function {
         let marked = self.lines.rows_in(&code).find(|row| row.ends_prologue);
         // gcc and nvcc mark nothing, and start a second row. Optimised code has its parameters described from the entry.
         let second = || self.lines.rows_in(&code).filter(|row| row.is_statement && !self.optimized).nth(1);
-        marked.or_else(second).map_or(entry, |row| row.address)
+        // gfortran works out bounds on the routine's first and last lines, ahead of its first statement.
+        let opening =
+            self.scopes.root.declared.as_ref().filter(|_| self.language == Language::Fortran && !self.optimized);
+        let first_statement = || {
+            self.lines
+                .rows_in(&code)
+                .filter(|row| opening.is_some_and(|at| row.line > at.line))
+                .min_by_key(|row| row.line)
+        };
+        marked.or_else(first_statement).or_else(second).map_or(entry, |row| row.address)
     }
 
     /// Code without a line of its own counts as part of the line before it.

@@ -1,13 +1,15 @@
 //! Damages real images at random, and asks each everything. `make -C fixtures` builds them.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use lanescope_symbols::{DebugLevel, Frame, Module, Type, TypeKind, frames_of, unwind};
+use lanescope_symbols::{Frame, Module, Type, TypeKind, frames_of, unwind};
 use lanescope_target::{
     Address, Allocation, CallStack, Column, Image, ImageData, Inspect, Lane, LaneMask, ModuleId, Pc, Register, Space,
     Wave, WaveId,
 };
-use object::{Object, ObjectSection};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
 
 /// Every register and every word of memory holds the same address.
 struct Filled(u64);
@@ -53,7 +55,7 @@ fn look_into(ty: &Type, depth: u32) {
     }
 }
 
-/// Returns how many variables it found.
+/// Returns how many lines it found.
 fn ask_everything(module: Module, pcs: &[Pc]) -> usize {
     let modules = [std::sync::Arc::new(module)];
     let (module, lanes, mut found) = (&modules[0], LaneMask::below(1), 0);
@@ -63,7 +65,7 @@ fn ask_everything(module: Module, pcs: &[Pc]) -> usize {
     }
     for name in ["counter", "Point", "blue", "shapes::made", "main"] {
         let from = pcs.first().copied();
-        let _ = (module.global(name, from), module.enumerator(name, from), module.function(name, from));
+        let _ = (module.global(name, from), module.enumerator(name, from), module.functions(name, from));
         module.find_type(name, from).inspect(|ty| look_into(ty, 3));
     }
     for &pc in pcs {
@@ -71,12 +73,12 @@ fn ask_everything(module: Module, pcs: &[Pc]) -> usize {
         let _ = (module.line_span(pc), module.function_at(pc), module.symbol_at(pc.0), module.shared_variables(pc));
         let stack = frames_of(&modules, &state, &wave, &CallStack { lanes, pcs: vec![pc; 3] });
         let frames: Vec<Frame> = [unwind(&modules, &state, &wave, 8), stack].concat();
+        found += module.frames_at(pc).iter().filter(|frame| frame.location.is_some()).count();
         for variable in (0..module.frames_at(pc).len()).flat_map(|depth| module.locals(pc, depth)) {
             look_into(&variable.type_in(module, &state, &wave, &frames[0], Lane(0)), 2);
             for frame in &frames {
                 variable.locate(module, &state, &wave, frame, lanes).read(&state, wave.id, lanes, 0, 8);
             }
-            found += 1;
         }
     }
     found
@@ -93,17 +95,28 @@ fn targets(bytes: &[u8]) -> Vec<(u64, u64)> {
     all.filter(|&(_, size)| size > 0).collect()
 }
 
-fn survives_damage(name: &str) {
-    let whole = fixture(name);
-    let module = load(&whole).unwrap();
-    let file = module.source_files().iter().find(|file| name.contains(&*file.file_stem().unwrap().to_string_lossy()));
+/// The relocated cubin of a recorded core dump.
+fn cubin(dump: &str) -> Vec<u8> {
+    const RELOCATED_IMAGE: u32 = 0x8000_0007;
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cuda/dumps").join(dump);
+    let dump = Command::new("xz").arg("-dc").arg(path).output().unwrap().stdout;
+    let file = ElfFile64::<LittleEndian>::parse(&*dump).unwrap();
+    let images =
+        file.sections().filter(|section| section.elf_section_header().sh_type.get(LittleEndian).0 == RELOCATED_IMAGE);
+    let has_lines = |image: &&[u8]| memchr::memmem::find(image, b"ledger.cu").is_some();
+    images.map(|section| section.data().unwrap()).find(has_lines).unwrap().to_vec()
+}
+
+fn survives_damage(whole: &[u8], source: &str) {
+    let module = load(whole).unwrap();
+    let file = module.source_files().iter().find(|file| file.ends_with(source));
     let lines = module.lines_with_code(file.unwrap(), 0..=u32::MAX);
     let matches = lines.iter().step_by(4).flat_map(|&(line, _)| module.resolve_line(file.unwrap(), line));
     let pcs: Vec<Pc> = matches.map(|found| found.pc).collect();
-    assert_eq!((module.debug_level(), module.take_warnings()), (DebugLevel::Full, Vec::new()));
+    assert_eq!(module.take_warnings(), Vec::<String>::new());
     assert!(ask_everything(module, &pcs) > 0);
 
-    let (targets, mut seed) = (targets(&whole), 1_u64);
+    let (targets, mut seed) = (targets(whole), 1_u64);
     let mut random = |below: u64| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (seed >> 24) % below
@@ -111,7 +124,7 @@ fn survives_damage(name: &str) {
     let rounds = std::env::var("LANESCOPE_DAMAGE_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
     let mut still_useful = 0;
     for round in 0..rounds {
-        let mut bytes = whole.clone();
+        let mut bytes = whole.to_vec();
         for _ in 0..=random(12) {
             let (start, size) = targets[random(targets.len() as u64) as usize];
             let at = (start + random(size)) as usize;
@@ -126,25 +139,35 @@ fn survives_damage(name: &str) {
         }
         still_useful += load(&bytes).map_or(0, |module| ask_everything(module, &pcs).min(1));
     }
-    assert!(still_useful > 0, "no damaged copy got as far as a variable");
+    assert!(still_useful > 0, "no damaged copy got as far as a line");
 }
 
 #[test]
 fn gcc_dwarf_2() {
-    survives_damage("host/values-gcc-2");
+    survives_damage(&fixture("host/values-gcc-2"), "values.c");
 }
 
 #[test]
 fn clang_dwarf_5() {
-    survives_damage("host/objects-clang-5");
+    survives_damage(&fixture("host/objects-clang-5"), "objects.cpp");
 }
 
 #[test]
 fn optimised_dwarf() {
-    survives_damage("host/optimised-gcc");
+    survives_damage(&fixture("host/optimised-gcc"), "optimised.c");
 }
 
 #[test]
 fn spirv() {
-    survives_damage("spirv/transform.spv");
+    survives_damage(&fixture("spirv/transform.spv"), "transform.cl");
+}
+
+#[test]
+fn cubin_with_variables() {
+    survives_damage(&cubin("ledger.nvcudmp.xz"), "ledger.cu");
+}
+
+#[test]
+fn cubin_with_lines() {
+    survives_damage(&cubin("ledger-lines.nvcudmp.xz"), "ledger.cu");
 }

@@ -12,6 +12,10 @@ use crate::location::{Expression, Machine, Op, join};
 
 const INSTRUCTION_SIZE: u64 = 16;
 
+/// Where an instruction names the first register that it writes, and how many it can write.
+const DESTINATION_BYTE: u64 = 2;
+const WIDEST_RESULT: u32 = 4;
+
 /// The top byte of a place.
 const PREDICATE: u32 = 2;
 const HALF: u32 = 4;
@@ -77,8 +81,22 @@ impl RegisterMap {
             return dead();
         };
         let offset = (machine.address() - function.range.start) / INSTRUCTION_SIZE * INSTRUCTION_SIZE;
+        let destination = || {
+            elf.bytes_at((function.range.start + offset).wrapping_add(DESTINATION_BYTE), 1)
+                .map(|bytes| u32::from(bytes[0]))
+        };
+        // A value that comes from another block has that block's first instruction in the place of its writer.
+        let arrives = |stay: &Stay| {
+            let is_written =
+                |register: u32| destination().is_none_or(|written| written.abs_diff(register) < WIDEST_RESULT);
+            stay.first == offset && stay.place >> 24 == FULL && !is_written(stay.place & 0xff)
+        };
         let piece = |index| {
-            let stay = stays.iter().find(|stay| stay.piece == index && stay.first < offset && offset <= stay.last);
+            let mut own = stays.iter().filter(|stay| stay.piece == index);
+            let stay = own
+                .clone()
+                .find(|stay| stay.first < offset && offset <= stay.last)
+                .or_else(|| own.find(|stay| arrives(stay)));
             (stay.map_or_else(dead, |stay| places_of(stay.place, machine, lanes)), (32, 0))
         };
         let count =

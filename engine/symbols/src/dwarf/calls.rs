@@ -6,6 +6,7 @@ use gimli::{AttributeValue, constants as dw};
 
 use super::Dwarf;
 use super::entry::Entry;
+use crate::debug_info::Target;
 use crate::location::{Op, Part, decode};
 use crate::{Location, Type, TypeKind, VirtualMethod, names};
 
@@ -74,23 +75,33 @@ impl<'a> Entry<'a> {
         self.call_sites().any(|site| site.flag(dw::DW_AT_call_tail_call) || site.flag(dw::DW_AT_GNU_tail_call))
     }
 
-    /// The symbol that this function's call with that return address calls, and what it passes in a register.
-    pub fn argument_passed(&self, return_address: u64, register: u64) -> Option<(String, Location)> {
+    /// An attribute whose expression gives a value, and not a place.
+    fn computed(&self, names: [gimli::DwAt; 2]) -> Option<Location> {
+        match names.into_iter().find_map(|name| self.raw_value(name))? {
+            AttributeValue::Exprloc(gimli::Expression(bytes)) | AttributeValue::Block(bytes) => {
+                Some(Location::always(decode(&bytes, self)).into_address())
+            }
+            _ => None,
+        }
+    }
+
+    /// What this function's call with that return address calls, and what it passes in a register.
+    pub fn argument_passed(&self, return_address: u64, register: u64) -> Option<(Target, Location)> {
         let address = |site: &Self| {
             site.unit.attr_address(site.value(dw::DW_AT_call_return_pc).or(site.value(dw::DW_AT_low_pc))?).ok()?
         };
         let site = self.call_sites().find(|site| address(site) == Some(return_address))?;
-        let callee = site.follow(dw::DW_AT_call_origin).or_else(|| site.follow(dw::DW_AT_abstract_origin))?;
+        let target = match site.follow(dw::DW_AT_call_origin).or_else(|| site.follow(dw::DW_AT_abstract_origin)) {
+            Some(callee) => Target::Symbol(callee.linkage_name().or_else(|| callee.name())?),
+            None => Target::Computed(site.computed([dw::DW_AT_call_target, dw::DW_AT_GNU_call_site_target])?),
+        };
         let mut arguments = site.children(&[dw::DW_TAG_call_site_parameter, dw::DW_TAG_GNU_call_site_parameter]);
         let argument =
             arguments.find(|argument| argument.only_operation(dw::DW_AT_location) == Some(Op::Register(register)))?;
-        let (AttributeValue::Exprloc(gimli::Expression(bytes)) | AttributeValue::Block(bytes)) =
-            argument.raw_value(dw::DW_AT_call_value).or(argument.raw_value(dw::DW_AT_GNU_call_site_value))?
-        else {
-            return None;
-        };
-        let value = Location::always(decode(&bytes, &argument)).into_address().into_value();
-        Some((callee.linkage_name().or_else(|| callee.name())?, value))
+        Some((
+            target,
+            argument.computed([dw::DW_AT_call_value, dw::DW_AT_GNU_call_site_value])?.followed_by(&[Op::StackValue]),
+        ))
     }
 }
 

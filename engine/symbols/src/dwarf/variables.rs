@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gimli::{AttributeValue, DebugAddrIndex, DwAt, DwAte, UnitOffset, constants as dw};
-use lanescope_target::Space;
+use lanescope_target::{Space, Unavailable};
 
 use super::entry::{Entry, Key, Value};
 use super::{Dialect, Dwarf};
-use crate::debug_info::{DataInfo, DebugInfo, Declaration, NameKind};
+use crate::debug_info::{DataInfo, DebugInfo, Declaration, NameKind, Target};
 use crate::function::{Function, ScopeId};
 use crate::location::{BaseType, Expression, Op, Part, Tables, decode};
 use crate::symbol_table::SymbolKind;
@@ -153,6 +153,11 @@ impl DataInfo for Dwarf {
         let shared = self.only_shared(function);
         let variables = entries.iter().map(|entry| match &shared {
             Some((key, variable)) if *key == entry.key => variable.clone(),
+            _ if self.dialect == Dialect::Amd && !function.optimized && entry.variable_location().is_nowhere() => {
+                let why =
+                    Unavailable::other("this compiler does not say where a shared variable is; see the raw segment");
+                Variable { location: Location::always(Expression::new(vec![Op::Fail(why)])), ..self.variable(entry) }
+            }
             _ => self.variable(entry),
         });
         if function.language == Language::Fortran {
@@ -225,7 +230,7 @@ impl DataInfo for Dwarf {
         self.entry(Key(function.key())).is_some_and(|entry| entry.has_this())
     }
 
-    fn argument_passed(&self, function: &Function, return_address: u64, register: u64) -> Option<(String, Location)> {
+    fn argument_passed(&self, function: &Function, return_address: u64, register: u64) -> Option<(Target, Location)> {
         self.entry(Key(function.key()))?.argument_passed(return_address, register)
     }
 

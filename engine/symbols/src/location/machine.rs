@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use lanescope_target::{Column, Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId};
+use lanescope_target::{Column, Inspect, Lane, LaneMask, Pc, Register, Space, Unavailable, WaveId};
 
 use super::run::{damaged, run};
 use super::{Expression, Location, Op, Part};
+use crate::debug_info::Target;
 use crate::module::Architecture;
 use crate::{Frame, Module, Piece, Place, Places, amd, cuda};
 
@@ -148,8 +149,16 @@ impl<'a> Machine<'a> {
     pub(super) fn entry_value(&self, register: u64, lanes: LaneMask) -> Option<Places> {
         let (module, frame) = self.frame().ok()?;
         let (caller_module, caller) = frame.caller_frame()?;
-        let value = caller_module.argument_passed(caller.pc, register, module, self.address())?;
-        Some(Machine::new(caller_module, self.state, self.wave, caller).sharing(&self.steps).locate(&value, lanes))
+        let (target, value) = caller_module.argument_passed(caller.pc, register)?;
+        let machine = Machine::new(caller_module, self.state, self.wave, caller).sharing(&self.steps);
+        let is_own_call = match target {
+            Target::Symbol(symbol) => module.was_entered_by(self.address(), Some(&symbol), None),
+            Target::Computed(pointer) => match machine.locate(&pointer, lanes).get(lanes.lowest()?) {
+                Place::Memory(called) => module.was_entered_by(self.address(), None, Some(Pc(called.offset))),
+                _ => false,
+            },
+        };
+        is_own_call.then(|| machine.locate(&value, lanes))
     }
 }
 

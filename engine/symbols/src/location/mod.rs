@@ -50,11 +50,6 @@ impl Location {
         Self::new(choices.collect(), self.space)
     }
 
-    /// The same rules, where the address that they compute is the value.
-    pub(crate) fn into_value(self) -> Self {
-        self.followed_by(&[Op::StackValue])
-    }
-
     pub(crate) fn followed_by(&self, ops: &[Op]) -> Self {
         Self::new(
             self.choices.iter().map(|(range, expression)| (range.clone(), expression.between(&[], ops))).collect(),

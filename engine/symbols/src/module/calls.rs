@@ -3,6 +3,7 @@
 use lanescope_target::Pc;
 
 use super::Module;
+use crate::debug_info::Target;
 use crate::function::Function;
 use crate::symbol_table::SymbolKind;
 use crate::{Location, Type, TypeKind, names};
@@ -84,19 +85,23 @@ impl Module {
         Callee { ty: function.and_then(|_| self.function_type(entry)), entry, has_this, indirect }
     }
 
-    /// The value that the call before `return_address` put in a register, if it is what the function that holds `address`
-    /// in `callee` was entered with. After a tail call it may not be.
-    pub(crate) fn argument_passed(
-        &self,
-        return_address: Pc,
-        register: u64,
-        callee: &Self,
-        address: u64,
-    ) -> Option<Location> {
-        let (return_address, function) = (self.own(return_address), callee.described_function(address)?);
-        let caller = self.described_function(return_address.wrapping_sub(1))?;
-        let (symbol, value) = self.data()?.argument_passed(&caller, return_address, register)?;
-        let mut names = callee.symbols().starting_in(function.entry()..function.entry().saturating_add(1));
-        (names.any(|found| *found.name == *symbol) && !callee.data()?.has_tail_calls(&function)).then_some(value)
+    /// What the call before `return_address` calls, and the value that it puts in a register.
+    pub(crate) fn argument_passed(&self, return_address: Pc, register: u64) -> Option<(Target, Location)> {
+        let return_address = self.own(return_address);
+        self.data()?.argument_passed(
+            &*self.described_function(return_address.wrapping_sub(1))?,
+            return_address,
+            register,
+        )
+    }
+
+    /// Whether a call of `symbol`, or else of `called`, is what entered the function that holds `address`. Tail calls
+    /// could have led there from another function, or from itself.
+    pub(crate) fn was_entered_by(&self, address: u64, symbol: Option<&str>, called: Option<Pc>) -> bool {
+        let Some((function, data)) = self.described_function(address).zip(self.data()) else { return false };
+        let mut names = self.symbols().starting_in(function.entry()..function.entry().saturating_add(1));
+        let is_callee =
+            called == Some(self.loaded(function.entry())) || names.any(|found| Some(&*found.name) == symbol);
+        is_callee && !data.has_tail_calls(&function)
     }
 }
