@@ -1,4 +1,4 @@
-//! Links the library so that it can serve behind an OpenCL loader and also in a loader's place.
+//! Links the library so that it can serve behind an OpenCL loader, in a loader's place, and as the HIP runtime.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,19 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic,-soname,libOpenCL.so.1,-z,nodelete");
     // GNU ld refuses a second version script. With no versions at all, the dynamic linker only warns.
     if links_with_lld() {
-        let script = Path::new(&env::var_os("CARGO_MANIFEST_DIR").expect("set by cargo")).join("opencl.map");
+        let script = Path::new(&env::var_os("OUT_DIR").expect("set by cargo")).join("versions.map");
+        std::fs::write(&script, versions()).expect("the build folder can be written");
         println!("cargo::rustc-cdylib-link-arg=-Xlinker");
         println!("cargo::rustc-cdylib-link-arg=--version-script={}", script.display());
     }
-    println!("cargo::rerun-if-changed=opencl.map");
+    println!("cargo::rerun-if-changed=build.rs");
+}
+
+/// Programs ask for these versions. Unversioned symbols satisfy any version that exists.
+fn versions() -> String {
+    let opencl = ["1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "3.0"].map(|version| format!("OPENCL_{version}"));
+    let hip = (4..=7).flat_map(|major| (0..32).map(move |minor| format!("hip_{major}.{minor}")));
+    opencl.into_iter().chain(hip).map(|name| name + " {};\n").collect()
 }
 
 fn links_with_lld() -> bool {

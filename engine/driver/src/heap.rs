@@ -79,9 +79,13 @@ impl Drop for Block {
 }
 
 impl Heap {
+    pub fn covers(&self, address: u64) -> bool {
+        self.arenas.iter().any(|arena| arena.holds(Span { address, size: 1 }))
+    }
+
     /// Says what is wrong with a span that starts in an arena and does not lie within one block.
     pub fn check(&self, span: Span) -> Result<(), String> {
-        if !self.arenas.iter().any(|arena| arena.holds(Span { size: 1, ..span })) {
+        if !self.covers(span.address) {
             return Ok(());
         }
         let Span { address, size } = span;

@@ -2,6 +2,7 @@
 
 use crate::connection::Connections;
 use crate::heap::Heap;
+use crate::hip::Runtime;
 use crate::lock::Lock;
 use crate::opencl::Registry;
 use crate::os::PerProcess;
@@ -12,6 +13,7 @@ use crate::worker::Worker;
 pub struct Process {
     pub connections: Connections,
     pub heap: Lock<Heap>,
+    pub hip: Runtime,
     pub objects: Lock<Registry>,
     pub worker: Worker,
 }

@@ -4,6 +4,7 @@
 //! This crate must not know how kernels run, nor anything about debugging.
 
 mod binary;
+pub mod bundle;
 mod channel;
 pub mod device;
 mod message;

@@ -3,6 +3,7 @@
 //! Every address is one of the program's own.
 
 use std::ffi::OsString;
+use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,8 @@ calls! {
     ListConstants -> Vec<Constant>,
     Link -> LinkedProgram,
     Load -> Vec<Signature>,
+    LinkCodeObject -> Result<LinkedProgram, OtherProcessors>,
+    LoadCodeObject -> Vec<CodeObjectKernel>,
     Unload -> (),
     FindVariable -> Option<Span>,
     Launch -> Outcome,
@@ -180,6 +183,36 @@ pub struct Load {
     pub variables: Option<Span>,
 }
 
+/// As [`Link`], for a HIP bundle or a bare code object. [`LoadCodeObject`] or [`Unload`] follows.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LinkCodeObject {
+    /// The file that it came from.
+    pub name: String,
+    pub bundle: ByteBuf,
+}
+
+/// The processors that a bundle has code for, when the built-in GPU is none of them.
+pub type OtherProcessors = Vec<String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoadCodeObject {
+    pub program: ProgramId,
+    /// Zeroed arena memory for which no [`Allocate`] was sent.
+    pub memory: Span,
+}
+
+/// Its [`Launch`] has two arguments: the bytes of all its own, and its dynamic shared memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CodeObjectKernel {
+    pub name: String,
+    /// Where each argument lies among those bytes.
+    pub parameters: Vec<Range<usize>>,
+    pub max_group_size: u64,
+    pub shared_memory: u64,
+    pub private_memory: u64,
+    pub registers: u64,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Unload(pub ProgramId);
 
@@ -250,7 +283,8 @@ pub enum Argument {
 pub struct Outcome {
     /// What the kernel printed.
     pub output: String,
-    pub faulted: bool,
+    /// The vendor's name for the error that ended it.
+    pub error_name: Option<String>,
 }
 
 /// Something that the user should read.

@@ -21,7 +21,7 @@ mod spread;
 mod wave;
 
 pub use debug::Machine;
-pub use gfx12::CodeObject;
+pub use gfx12::{CodeObject, CodeObjectError, LoadedObject, Signature};
 pub use gpu::{Gpu, Options};
 pub use launch::{Argument, Failure, Launch, LaunchError, Outcome};
 pub use memory::{Buffer, MemoryError, SharedBytes};

@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 const DRIVER: &[u8] = include_bytes!(env!("DRIVER_LIBRARY"));
 const LIBRARY: &str = "libOpenCL.so.1";
+const OTHER_NAMES: [&str; 5] =
+    ["libOpenCL.so", "libamdhip64.so", "libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"];
 const PREFIX: &str = "lanescope-gpu-";
 
 /// Locked for as long as its owner lives, which tells it from one that a killed debugger has left.
@@ -51,7 +53,7 @@ impl Folder {
         let listener = listen(directory.path())?;
         let library = directory.path().join(LIBRARY);
         fs::write(&library, DRIVER)?;
-        symlink(LIBRARY, directory.path().join("libOpenCL.so"))?;
+        OTHER_NAMES.iter().try_for_each(|name| symlink(LIBRARY, directory.path().join(name)))?;
         fs::write(directory.path().join("lanescope.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())?;
         Ok((Self { directory, _lock: lock }, listener))
     }

@@ -17,6 +17,7 @@ pub use lanescope_simt::Failure;
 use lanescope_simt::{Gpu, MAX_RESIDENT_WAVES, WIDTHS};
 use lanescope_target::{Device, FindingKind};
 
+pub use crate::compiler::kernel_compiler;
 pub use crate::device::BuiltinDevice;
 use crate::folder::Folder;
 use crate::service::Server;

@@ -115,7 +115,7 @@ fn prepare(queue: &Queue, kernel: &Kernel, range: Range) -> Result<Work, Refusal
         if !outcome.output.is_empty() {
             os::print(&outcome.output);
         }
-        require(!outcome.faulted, CL_OUT_OF_RESOURCES)
+        require(outcome.error_name.is_none(), CL_OUT_OF_RESOURCES)
     })))
 }
 

@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 pub use memory::{Mapping, discard, physical_memory, sealed_memory_file};
 pub use per_process::PerProcess;
-pub use stack::{call_stack, library_folder};
+pub use stack::{call_stack, file_holding, library_folder};
 
 /// Tells an open file from another that has since been given its descriptor.
 #[derive(PartialEq, Eq)]
@@ -30,6 +30,11 @@ impl FileIdentity {
 
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+pub fn thread() -> u64 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() }
 }
 
 /// The monotonic clock, which serves as the device's too.

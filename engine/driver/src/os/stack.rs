@@ -27,13 +27,18 @@ pub fn call_stack() -> Vec<u64> {
 }
 
 pub fn library_folder() -> io::Result<PathBuf> {
+    Ok(file_holding(library_folder as *const () as u64).ok_or(io::ErrorKind::NotFound)?.with_file_name(""))
+}
+
+/// The path under which the executable or library at `address` was loaded.
+pub fn file_holding(address: u64) -> Option<PathBuf> {
     let mut place = MaybeUninit::uninit();
-    // SAFETY: `place` is read only after a success, and then names this library, which stays loaded.
+    // SAFETY: `place` is read only after a success, and then names a file that is loaded.
     let path = unsafe {
-        if libc::dladdr(library_folder as *const c_void, place.as_mut_ptr()) == 0 {
-            return Err(io::ErrorKind::NotFound.into());
+        if libc::dladdr(address as *const c_void, place.as_mut_ptr()) == 0 {
+            return None;
         }
         CStr::from_ptr(place.assume_init().dli_fname)
     };
-    Ok(Path::new(OsStr::from_bytes(path.to_bytes())).with_file_name(""))
+    Some(Path::new(OsStr::from_bytes(path.to_bytes())).to_owned())
 }

@@ -1,6 +1,25 @@
-//! AMD's gfx12 machine code as an instruction set.
+//! AMD's gfx12 machine code as an instruction set, for waves of 32 lanes.
+//!
+//! Registers are rows across the lanes, so that an instruction is one loop that vectorises. Every instruction is
+//! complete before the next starts, and every access to memory goes through the same bus as SPIR-V's.
 
-#[derive(Clone)]
-pub struct Registers;
+mod access;
+mod alu;
+mod cross;
+mod decode;
+mod hostcall;
+mod instruction;
+mod kernel;
+mod maths;
+mod metadata;
+mod object;
+mod opcodes;
+mod registers;
+mod run;
+mod state;
+mod text;
+mod value;
 
-pub struct CodeObject;
+pub use self::metadata::Signature;
+pub use self::object::{CodeObject, CodeObjectError, LoadedObject};
+pub use self::state::Registers;

@@ -14,6 +14,11 @@ use self::job::Job;
 use self::options::Options;
 use self::toolchain::Toolchain;
 
+/// The clang and llvm-spirv that this process's environment leads to, or why there is no such pair.
+pub fn kernel_compiler() -> Result<[PathBuf; 2], String> {
+    Toolchain::find(&[&CompilerSearch::of_this_process()]).map(|tools| [tools.clang, tools.translator])
+}
+
 pub struct Compiler {
     folder: PathBuf,
     /// The latest search that succeeded.

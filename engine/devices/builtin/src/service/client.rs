@@ -5,15 +5,15 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use lanescope_link::{
-    Allocate, Argument, FindVariable, Free, Launch, Link, LinkedProgram, Load, Outcome, Placement, ProgramId, Reply,
-    ShareArena, Span, Unload,
+    Allocate, Argument, FindVariable, Free, Launch, Link, LinkCodeObject, LinkedProgram, Load, LoadCodeObject, Outcome,
+    Placement, ProgramId, Reply, ShareArena, Span, Unload,
 };
-use lanescope_simt::{self as simt, Buffer, Program, SharedBytes};
+use lanescope_simt::{self as simt, Buffer, CodeObject, LoadedObject, Program, SharedBytes};
 use lanescope_target::Pc;
 use parking_lot::Mutex;
 
 use super::arena::Arena;
-use super::{Service, modules};
+use super::{Service, bundles, modules};
 use crate::Report;
 
 const MAX_FRAMES: usize = 128;
@@ -31,6 +31,9 @@ struct Holdings {
     links: u64,
     linked: HashMap<ProgramId, modules::Prepared>,
     loaded: HashMap<ProgramId, Arc<Program>>,
+    linked_objects: HashMap<ProgramId, CodeObject>,
+    /// Their programs are among the loaded ones.
+    objects: HashMap<ProgramId, Arc<LoadedObject>>,
 }
 
 impl Holdings {
@@ -97,7 +100,34 @@ impl Client {
         Ok(signatures)
     }
 
+    pub fn link_code_object(&self, call: LinkCodeObject) -> Reply<LinkCodeObject> {
+        let file = match bundles::choose(&call.bundle)? {
+            Ok(file) => file,
+            Err(held) => return Ok(Err(held)),
+        };
+        let object =
+            CodeObject::parse(format!("{} (GPU code)", call.name), file.into()).map_err(|error| error.to_string())?;
+        let mut holdings = self.holdings.lock();
+        holdings.links += 1;
+        let answer = LinkedProgram { id: ProgramId(holdings.links), variables_size: object.size() };
+        holdings.linked_objects.insert(answer.id, object);
+        Ok(Ok(answer))
+    }
+
+    pub fn load_code_object(&self, call: LoadCodeObject) -> Reply<LoadCodeObject> {
+        let object =
+            self.holdings.lock().linked_objects.remove(&call.program).ok_or("the code object is not linked")?;
+        let memory = self.holdings.lock().bytes(call.memory)?;
+        let object = object.load(&self.service.gpu, &memory).map_err(|error| error.to_string())?;
+        let (kernels, mut holdings) = (object.signatures.iter().map(bundles::describe).collect(), self.holdings.lock());
+        holdings.loaded.insert(call.program, object.program.clone());
+        holdings.objects.insert(call.program, Arc::new(object));
+        Ok(kernels)
+    }
+
     pub fn unload(&self, Unload(id): Unload) -> Reply<Unload> {
+        self.holdings.lock().linked_objects.remove(&id);
+        self.holdings.lock().objects.remove(&id);
         self.holdings.lock().linked.remove(&id);
         let program = self.holdings.lock().loaded.remove(&id);
         program.iter().for_each(|program| self.service.gpu.unload(program));
@@ -124,12 +154,17 @@ impl Client {
             group_size: call.group_size.into(),
             stack: stack(call.stack),
         };
-        let outcome = self.service.gpu.launch(launch).map_err(|error| error.to_string())?;
-        let faulted = outcome.failure.is_some();
+        let (gpu, object) = (&self.service.gpu, self.holdings.lock().objects.get(&call.program).cloned());
+        let outcome = match object {
+            Some(object) => object.launch(gpu, launch),
+            None => gpu.launch(launch),
+        };
+        let outcome = outcome.map_err(|error| error.to_string())?;
+        let error_name = outcome.failure.as_ref().map(|failure| failure.finding.error_name.clone());
         if let Some(failure) = outcome.failure {
             (self.service.report)(Report::Failure { failure, pid: self.pid });
         }
-        Ok(Outcome { output: outcome.output, faulted })
+        Ok(Outcome { output: outcome.output, error_name })
     }
 
     fn program(&self, id: ProgramId) -> Result<Arc<Program>, String> {

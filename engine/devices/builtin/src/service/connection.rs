@@ -53,6 +53,8 @@ pub fn serve(service: &Arc<Service>, peer: &Peer, channel: &Channel) -> io::Resu
             Request::ListConstants(call) => answer(channel, call, |ListConstants(spirv)| modules::constants(&spirv)),
             Request::Link(call) => answer(channel, call, |call| client.link(call)),
             Request::Load(call) => answer(channel, call, |call| client.load(call)),
+            Request::LinkCodeObject(call) => answer(channel, call, |call| client.link_code_object(call)),
+            Request::LoadCodeObject(call) => answer(channel, call, |call| client.load_code_object(call)),
             Request::Unload(call) => answer(channel, call, |call| client.unload(call)),
             Request::FindVariable(call) => answer(channel, call, |call| client.find_variable(call)),
             Request::Launch(call) => answer(channel, call, |call| client.launch(call)),

@@ -2,6 +2,7 @@
 //! of a message holds up nobody else.
 
 mod arena;
+mod bundles;
 mod client;
 mod connection;
 mod modules;

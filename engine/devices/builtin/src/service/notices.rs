@@ -24,7 +24,7 @@ impl Notices {
             [notice.topic, notice.text].map(|text| text.chars().take(MAX_CHARACTERS).collect::<String>());
         let overflows = self.0.len() >= MAX_TOPICS && !self.0.contains_key(&name);
         if overflows {
-            name = "Other OpenCL calls failed".into();
+            name = "Other calls failed".into();
         }
         let topic = self.0.entry(name.clone()).or_default();
         topic.count += 1;

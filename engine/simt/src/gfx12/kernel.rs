@@ -1,0 +1,211 @@
+//! One kernel of a code object, as the rest of the GPU sees it.
+
+use std::sync::Arc;
+
+use lanescope_target::{Address, Column, Dim3, Lane, LaneMask, Pc, Register, RegisterGroup, Space, Unavailable};
+
+use super::instruction::Operand;
+use super::metadata::{PACKET_SIZE, Signature};
+use super::object::{CodeObjectError, Text};
+use super::state::Registers;
+use super::value::{LANES, Type};
+use super::{access, registers, run};
+use crate::columns::{Col, Columns};
+use crate::group::Resident;
+use crate::isa::{Kernel, Layout, Whereabouts};
+use crate::memory::{LOCAL_SEGMENT, Variable, local_address, word_from};
+use crate::paths::Paths;
+use crate::program::{KernelInfo, Parameter, ParameterKind};
+use crate::wave::{Context, Pause, WaveState};
+
+pub const DESCRIPTOR_SIZE: usize = 64;
+
+/// The null pointer of shared and of private memory.
+const NULL: u64 = 0xffff_ffff;
+
+pub struct Entry {
+    text: Arc<Text>,
+    op: u32,
+    layout: Layout,
+    /// Which values a wave starts with in its scalar registers, a bit for each.
+    requests: u64,
+    flushes: bool,
+    stack_size: u64,
+    vectors: usize,
+}
+
+impl Entry {
+    pub fn new(
+        text: Arc<Text>,
+        signature: &Signature,
+        address: u64,
+        descriptor: &[u8],
+    ) -> Result<(KernelInfo, Self), CodeObjectError> {
+        let field = |offset: usize, size: usize| word_from(&descriptor[offset..][..size]);
+        let (mode, requests, name) = (field(48, 4) >> 12 & 0xff, field(56, 2), || signature.name.clone());
+        if requests >> 10 & 1 == 0 {
+            return Err(CodeObjectError::Wave64(name()));
+        }
+        let op =
+            text.op_at(Pc(address.wrapping_add(field(16, 8)))).ok_or(CodeObjectError::Damaged("a kernel's entry"))?;
+        if !matches!(mode, 0xf0 | 0xc0) {
+            return Err(CodeObjectError::Mode(name()));
+        }
+        let stack = Variable { name: "stack".into(), size: signature.private_memory, at: Col::FIRST_FREE.0 };
+        let parameters =
+            [ParameterKind::Constant, ParameterKind::Local].map(|kind| Parameter { name: String::new(), kind });
+        let info = KernelInfo {
+            name: name(),
+            parameters: parameters.into(),
+            required_group_size: None,
+            required_width: Some(LANES as u8),
+            width: LANES as u8,
+            local_memory: signature.shared_memory,
+            private_memory: stack.size,
+        };
+        let layout = Layout {
+            columns: stack.at + stack.size.div_ceil(8) as u32,
+            privates: vec![Some(stack)],
+            locals: vec![None; LOCAL_SEGMENT + 1],
+            local_size: signature.shared_memory,
+        };
+        let (vectors, stack_size) = (text.vectors.min(signature.registers as usize), signature.private_memory);
+        Ok((info, Self { text, op: op as u32, layout, requests, flushes: mode == 0xc0, stack_size, vectors }))
+    }
+}
+
+impl Kernel for Entry {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn len(&self) -> usize {
+        self.text.instructions.len()
+    }
+
+    fn entry(&self) -> Pc {
+        self.text.pc(self.op)
+    }
+
+    fn pc(&self, op: u32) -> Pc {
+        self.text.pc(op)
+    }
+
+    fn op_at(&self, pc: Pc) -> Option<usize> {
+        self.text.op_at(pc)
+    }
+
+    /// The one value that counts is the address of the dispatch packet.
+    fn bind(&self, arguments: &[Vec<u8>]) -> Vec<(Col, u64)> {
+        arguments.iter().take(1).map(|bytes| (Col::SCRATCH, word_from(bytes))).collect()
+    }
+
+    fn new_wave(&self, width: u8) -> WaveState {
+        let (columns, written) = (Columns::new(self.layout.columns, width), vec![LaneMask::below(LANES)]);
+        WaveState { paths: Paths::default(), columns, written, first_item: 0, judged: false, native: None }
+    }
+
+    fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {
+        (wave.first_item, wave.judged) = (first_item, false);
+        let registers = wave.native.get_or_insert_with(|| Box::new(Registers::new(self.text.vectors)));
+        let items = (place.size.volume() - first_item).min(LANES as u64);
+        registers.restart(self.op, LaneMask::below(items as usize).0 as u32);
+        registers.flushes = self.flushes;
+
+        // In order: a buffer descriptor, the packet, the queue, the arguments, the id, the stack and its size.
+        let packet = arguments.first().map_or(0, |&(_, address)| address);
+        let offers = [
+            (4, 0),
+            (2, packet),
+            (2, 0),
+            (2, packet + PACKET_SIZE as u64),
+            (2, place.dispatch.id.0),
+            (2, 0),
+            (1, self.stack_size),
+        ];
+        let mut next = Operand(0);
+        for (_, (count, value)) in offers.into_iter().enumerate().filter(|(bit, _)| self.requests >> bit & 1 != 0) {
+            registers.write(next, Type::B64, value);
+            next = next.plus(count);
+        }
+        let Dim3 { x, y, z } = place.group;
+        for (temporary, value) in [(7, y & 0xffff | z << 16), (8, (first_item / LANES as u64) << 25), (9, x)] {
+            registers.write(Operand::TTMP.plus(temporary), Type::B32, value);
+        }
+        let (size, mut item) = (place.size, place.size.point(first_item));
+        for packed in &mut registers.vector[0] {
+            *packed = (item.x | item.y << 10 | item.z << 20) as u32;
+            item = match (item.x + 1 < size.x, item.y + 1 < size.y) {
+                (true, _) => Dim3 { x: item.x + 1, ..item },
+                (false, true) => Dim3::new(0, item.y + 1, item.z),
+                (false, false) => Dim3::new(0, 0, item.z + 1),
+            };
+        }
+        registers.publish(&mut wave.paths, false);
+    }
+
+    fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
+        let Some(mut registers) = wave.native.take() else { return Pause::Blocked };
+        let pause = run::run(&self.text, &mut registers, wave, context, traps);
+        wave.native = Some(registers);
+        pause
+    }
+
+    fn open_barrier(&self, _: u32, waves: &mut [Resident], _: Dim3) {
+        for Resident { state, .. } in waves {
+            if let Some(registers) = state.native.as_mut().filter(|registers| registers.live != 0) {
+                (registers.op, state.judged) = (registers.op + 1, false);
+                registers.publish(&mut state.paths, false);
+            }
+        }
+    }
+
+    fn read_register(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column {
+        let read = |state| registers::read(&self.text, state, lanes, register);
+        wave.native.as_deref().map_or_else(|| Column::unavailable(lanes, Unavailable::Exited), read)
+    }
+
+    fn write_register(
+        &self,
+        wave: &mut WaveState,
+        lane: Lane,
+        register: Register,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Unavailable> {
+        registers::write(wave.native.as_mut().ok_or(Unavailable::Exited)?, lane, register, offset, bytes)
+    }
+
+    fn registers(&self, _: Pc) -> Vec<RegisterGroup> {
+        registers::list(self.vectors)
+    }
+
+    /// Shared memory that was sized at the launch is a variable of its own, so that a pointer to it shows just that.
+    fn flatten(&self, Address { space, offset }: Address) -> u64 {
+        let flat = match space {
+            Space::Shared if offset < NULL => access::shared(offset as u32),
+            Space::Private if offset < NULL => access::private(offset as u32),
+            _ => access::generic(offset),
+        };
+        let dynamic = flat.checked_sub(access::shared(0) + self.layout.local_size).filter(|&offset| offset < NULL / 4);
+        dynamic.map_or(flat, |offset| local_address(LOCAL_SEGMENT + 1) + offset)
+    }
+
+    fn shared_start(&self) -> Address {
+        Address { space: Space::Shared, offset: 0 }
+    }
+
+    fn barrier_counts_waves(&self) -> bool {
+        true
+    }
+
+    fn error_name(&self, description: &str) -> &'static str {
+        if description.starts_with(run::ASSERTION) {
+            "hipErrorAssert"
+        } else if description.contains(" at 0x") {
+            "hipErrorIllegalAddress"
+        } else {
+            "hipErrorLaunchFailure"
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Loading a code object. It lies in global memory, as on hardware, so its code can reach its data.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_target::{self as target, CallSite, Dim3, Image, ImageData, Pc};
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use parking_lot::Mutex;
+
+use super::decode;
+use super::instruction::Instruction;
+use super::kernel::{DESCRIPTOR_SIZE, Entry};
+use super::metadata::{self, MAX_ARGUMENTS_SIZE, PACKET_SIZE, Signature};
+use super::opcodes::{Control, Effect};
+use crate::isa::{Kernel, Modules};
+use crate::memory::{Buffer, SharedBytes};
+use crate::program::{Program, next_module_id};
+use crate::{Argument, Gpu, Launch, LaunchError, LoadError, Outcome};
+
+const MAX_SIZE: u64 = 1 << 32;
+const MAX_CODE_SIZE: usize = 1 << 27;
+const PAGE: u64 = 1 << 12;
+const METADATA_NOTE: u32 = 32;
+const ABSOLUTE_64: u32 = 3;
+const RELATIVE_64: u32 = 13;
+
+/// gfx1200, gfx1201 and gfx12-generic, as the header's flags number them.
+const PROCESSORS: [u32; 3] = [0x48, 0x4e, 0x59];
+
+#[derive(Debug, thiserror::Error)]
+pub enum CodeObjectError {
+    #[error("the code object is damaged: {0}")]
+    Elf(#[from] object::Error),
+    #[error("the code object is damaged or too large, in {0}")]
+    Damaged(&'static str),
+    #[error("the code object is for another processor; build it with --offload-arch=gfx1201")]
+    Processor,
+    #[error("the code object needs `{0}`, which it does not define")]
+    Undefined(String),
+    #[error("the kernel `{0}` has waves of 64 lanes, and the built-in GPU runs 32; build it without -mwavefrontsize64")]
+    Wave64(String),
+    #[error("the kernel `{0}` starts in a floating-point mode that the built-in GPU lacks")]
+    Mode(String),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+}
+
+struct Segment {
+    span: Range<u64>,
+    /// Where the file has its first bytes. The rest are zero.
+    data: Range<usize>,
+    is_writable: bool,
+    is_code: bool,
+}
+
+/// Parsed, and waiting for memory.
+pub struct CodeObject {
+    name: String,
+    file: Arc<[u8]>,
+    segments: Vec<Segment>,
+    /// Each place that holds an address, with that address less the load bias.
+    pointers: Vec<(u64, u64)>,
+    variables: HashMap<String, (u64, u64)>,
+    signatures: Vec<Signature>,
+}
+
+impl CodeObject {
+    pub fn parse(name: String, file: Arc<[u8]>) -> Result<Self, CodeObjectError> {
+        let (data, damaged) = (&*file, CodeObjectError::Damaged);
+        let header = FileHeader64::<LE>::parse(data)?;
+        if header.e_machine(LE) != elf::EM_AMDGPU || !PROCESSORS.contains(&(header.e_flags(LE).0 & 0xff)) {
+            return Err(CodeObjectError::Processor);
+        }
+        let (mut segments, mut signatures) = (Vec::new(), Vec::new());
+        for segment in header.program_headers(LE, data)? {
+            let mut notes = segment.notes(LE, data)?;
+            while let Some(note) = notes.as_mut().map(|notes| notes.next()).transpose()?.flatten() {
+                if note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE {
+                    signatures.extend(metadata::signatures(note.desc()).ok_or(damaged("its list of kernels"))?);
+                }
+            }
+            let (start, size, offset) = (segment.p_vaddr(LE), segment.p_memsz(LE), segment.p_offset(LE) as usize);
+            if segment.p_type(LE) == elf::PT_LOAD && size > 0 {
+                let bytes = segment
+                    .data(LE, data)
+                    .ok()
+                    .filter(|bytes| bytes.len() as u64 <= size && start.max(size) < MAX_SIZE);
+                let data = offset..offset + bytes.ok_or(damaged("a segment"))?.len();
+                let has = |flag| segment.p_flags(LE).contains(flag);
+                segments.push(Segment {
+                    span: start..start + size,
+                    data,
+                    is_writable: has(elf::PF_W),
+                    is_code: has(elf::PF_X),
+                });
+            }
+        }
+
+        let sections = header.sections(LE, data)?;
+        let symbols = sections.symbols(LE, data, elf::SHT_DYNSYM)?;
+        let name_of =
+            |symbol| Ok::<_, object::Error>(String::from_utf8_lossy(symbols.symbol_name(LE, symbol)?).into_owned());
+        let mut variables = HashMap::new();
+        for symbol in symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE)) {
+            let (start, size) = (symbol.st_value(LE), symbol.st_size(LE));
+            if segments.iter().any(|segment| segment.span.contains(&start) && size <= segment.span.end - start) {
+                variables.insert(name_of(symbol)?, (start, size));
+            }
+        }
+        let mut pointers = Vec::new();
+        for section in sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC)) {
+            for relocation in section.rela(LE, data)?.map_or(&[][..], |(relocations, _)| relocations) {
+                let base = match relocation.r_type(LE, false).0 {
+                    RELATIVE_64 => 0,
+                    ABSOLUTE_64 => match symbols.symbol(object::SymbolIndex(relocation.r_sym(LE, false) as usize))? {
+                        symbol if symbol.is_undefined(LE) => return Err(CodeObjectError::Undefined(name_of(symbol)?)),
+                        symbol => symbol.st_value(LE),
+                    },
+                    _ => return Err(damaged("a relocation")),
+                };
+                pointers.push((relocation.r_offset.get(LE), base.wrapping_add_signed(relocation.r_addend.get(LE))));
+            }
+        }
+        Ok(Self { name, file, segments, pointers, variables, signatures })
+    }
+
+    /// The arguments of its launches lie a page past its segments.
+    fn arguments_offset(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.span.end).max().unwrap_or(0).next_multiple_of(PAGE) + PAGE
+    }
+
+    /// How much zeroed global memory it needs.
+    pub fn size(&self) -> u64 {
+        self.arguments_offset() + (PACKET_SIZE + MAX_ARGUMENTS_SIZE) as u64
+    }
+
+    /// Under a debugger, this waits for its acknowledgement.
+    pub fn load(self, gpu: &Gpu, memory: &SharedBytes) -> Result<LoadedObject, CodeObjectError> {
+        let (base, damaged) = (memory.address(), CodeObjectError::Damaged);
+        let buffer = |span: Range<u64>, read_only| {
+            let bytes = memory.part(span.start, span.end - span.start).ok_or(LoadError::VariableMemory)?;
+            Ok::<_, LoadError>(Buffer { bytes, read_only, stack: Vec::new() })
+        };
+        let arguments = buffer(self.arguments_offset()..self.size(), true)?;
+        let mut buffers = vec![arguments.clone()];
+        for segment in &self.segments {
+            buffers.push(buffer(segment.span.clone(), !segment.is_writable)?);
+            memory.write(segment.span.start, &self.file[segment.data.clone()]);
+        }
+        for &(place, target) in self.pointers.iter().filter(|(place, _)| *place < self.size()) {
+            memory.write(place, &base.wrapping_add(target).to_le_bytes());
+        }
+
+        let (start, code) = self
+            .segments
+            .iter()
+            .find(|segment| segment.is_code)
+            .map_or((0, 0..0), |code| (code.span.start, code.data.clone()));
+        if code.len() > MAX_CODE_SIZE {
+            return Err(damaged("its code"));
+        }
+        let instructions = decode::all(&self.file[code.clone()]);
+        let data = ImageData::Elf(self.file.clone());
+        let text = Arc::new(Text {
+            start: base + start,
+            vectors: instructions.iter().map(Instruction::vector_reach).max().unwrap_or(0).max(self.most_registers()),
+            instructions,
+            bytes: self.file[code].into(),
+            image: Image { id: next_module_id(), name: self.name, base, data, sources: Vec::new() },
+            variables: self.variables,
+        });
+        let mut kernels = Vec::new();
+        for signature in &self.signatures {
+            let (address, _) = text.variable(&signature.descriptor).ok_or(damaged("a kernel's descriptor"))?;
+            let mut descriptor = [0; DESCRIPTOR_SIZE];
+            memory.read(address - base, &mut descriptor);
+            let (info, entry) = Entry::new(text.clone(), signature, address, &descriptor)?;
+            kernels.push((info, Arc::new(entry) as Arc<dyn Kernel>));
+        }
+        let program = gpu.install(Program::new(text, kernels, buffers))?;
+        Ok(LoadedObject { program, signatures: self.signatures, arguments: Mutex::new(arguments.bytes) })
+    }
+
+    /// Code that indexes its registers uses more than it names.
+    fn most_registers(&self) -> usize {
+        self.signatures.iter().map(|signature| signature.registers).max().unwrap_or(0).clamp(1, 256) as usize
+    }
+}
+
+pub struct LoadedObject {
+    pub program: Arc<Program>,
+    /// In the order of the program's kernels.
+    pub signatures: Vec<Signature>,
+    /// Held for the whole of a launch.
+    arguments: Mutex<SharedBytes>,
+}
+
+impl LoadedObject {
+    /// The launch has two arguments: the bytes of all the kernel's own, and its dynamic shared memory.
+    pub fn launch(&self, gpu: &Gpu, launch: Launch) -> Result<Outcome, LaunchError> {
+        let signature = self.signatures.get(launch.kernel).ok_or(LaunchError::NoSuchKernel(launch.kernel))?;
+        let [Argument::Bytes(own), Argument::Local(shared)] = &launch.arguments[..] else {
+            return Err(LaunchError::Argument(0));
+        };
+        let (memory, sizes): (_, [Dim3; 2]) = (self.arguments.lock(), [launch.global_size, launch.group_size]);
+        memory.write(0, &signature.lay_out(memory.address(), own, launch.dimensions, sizes, *shared));
+        gpu.launch(Launch { arguments: vec![Argument::Pointer(memory.address()), Argument::Local(*shared)], ..launch })
+    }
+}
+
+/// The code of all its kernels. The last instruction stands for whatever lies outside.
+pub struct Text {
+    start: u64,
+    pub instructions: Vec<Instruction>,
+    /// How many vector registers a wave has.
+    pub vectors: usize,
+    bytes: Box<[u8]>,
+    image: Image,
+    variables: HashMap<String, (u64, u64)>,
+}
+
+impl Text {
+    #[inline]
+    pub fn pc(&self, op: u32) -> Pc {
+        Pc(self.start + self.instructions.get(op as usize).map_or(self.bytes.len() as u64, |found| found.offset.into()))
+    }
+
+    pub fn op_at(&self, pc: Pc) -> Option<usize> {
+        let offset = u32::try_from(pc.0.checked_sub(self.start)?).ok()?;
+        self.instructions.binary_search_by_key(&offset, |instruction| instruction.offset).ok()
+    }
+
+    fn within(&self, range: Range<Pc>) -> impl Iterator<Item = (Pc, &Instruction)> {
+        let pc = |instruction: &Instruction| Pc(self.start + u64::from(instruction.offset));
+        let rest = &self.instructions[self.instructions.partition_point(|instruction| pc(instruction) < range.start)..];
+        rest.iter()
+            .map(move |instruction| (pc(instruction), instruction))
+            .take_while(move |(pc, found)| *pc < range.end && found.size > 0)
+    }
+}
+
+impl Modules for Text {
+    fn images(&self) -> Vec<Image> {
+        vec![self.image.clone()]
+    }
+
+    fn holds(&self, pc: Pc) -> bool {
+        pc.0.wrapping_sub(self.start) < self.bytes.len() as u64
+    }
+
+    fn can_stop_at(&self, pc: Pc) -> bool {
+        self.op_at(pc).is_some()
+    }
+
+    fn disassemble(&self, range: Range<Pc>) -> Vec<target::Instruction> {
+        let list = |(pc, instruction): (Pc, &Instruction)| {
+            let bytes = self.bytes[instruction.offset as usize..][..instruction.size.into()].to_vec();
+            target::Instruction { pc, bytes, text: instruction.text() }
+        };
+        self.within(range).map(list).collect()
+    }
+
+    fn variable(&self, name: &str) -> Option<(u64, u64)> {
+        self.variables.get(name).map(|&(offset, size)| (self.image.base + offset, size))
+    }
+
+    fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
+        let calls =
+            self.within(range).filter(|(_, found)| matches!(found.opcode.effect, Effect::Control(Control::SwapPc)));
+        calls.map(|(pc, call)| CallSite { return_to: Pc(pc.0 + u64::from(call.size)), target: None }).collect()
+    }
+}
