@@ -4,12 +4,13 @@ import json
 import random
 import re
 import struct
+from dataclasses import replace
 
 import pytest
 
 from harness import programs
 from harness.paths import BUILT
-from harness.programs import DAMAGED, FILL, POCL, TRANSFORM, host, kernel
+from harness.programs import CALLBACK, DAMAGED, FILL, POCL, TRANSFORM, host, kernel
 
 CALLS = host("calls")
 MODULE = BUILT / "spirv" / "transform.spv"
@@ -131,8 +132,10 @@ def test_a_failed_launch_is_reported_and_not_repeated(dap):
         pytest.param(CALLS, "no-code", {}, {}, "no code", id="no code on that line"),
         pytest.param(host("calls-moved"), "body", {}, {}, r"/build/elsewhere.*sourceMap", id="path mismatch"),
         pytest.param(TRANSFORM, "even", {"condition": "id == 999"}, {}, "condition", id="condition never true"),
-        pytest.param(TRANSFORM, "even", {}, {"gpu": "none", "env": POCL}, "device", id="another device"),
-        pytest.param(FILL, "unused", {}, {}, "never", id="never reached"),
+        pytest.param(TRANSFORM, "even", {}, {"gpu": "none", "env": POCL | {"POCL_EXTRA_BUILD_FLAGS": ""}}, "device", id="another device"),
+        pytest.param(FILL, "unused", {}, {}, r"in unused.*never.*ran include fill", id="never reached"),
+        pytest.param(FILL, "store", {"hitCondition": "2"}, {}, "hit count", id="too few passes"),
+        pytest.param(replace(CALLBACK, env={}), "store", {}, {}, "libplugin.so.*LD_LIBRARY_PATH", id="no library"),
     ],
 )
 def test_at_exit_a_breakpoint_that_never_fired_has_a_cause(dap, program, marker, options, keys, cause):

@@ -41,6 +41,8 @@ pub struct Place {
 #[derive(Default)]
 pub struct Clues {
     pub bound_on: BTreeSet<Side>,
+    /// The first device function that it was bound in.
+    pub kernel: Option<Arc<str>>,
     pub file_has_code: bool,
     /// A file of the same name at another path.
     pub namesake: Option<PathBuf>,
@@ -134,6 +136,9 @@ impl Breakpoint {
             _ => frame.location.as_ref().is_some_and(is_the_line),
         };
         let inline_depth = frames.iter().position(is_meant).unwrap_or(0);
+        if side == Side::Gpu && self.clues.kernel.is_none() {
+            self.clues.kernel = frames.get(inline_depth).map(|frame| frame.function.clone());
+        }
         let location = frames.into_iter().nth(inline_depth).and_then(|frame| frame.location);
         let owner = self.owner(debuggee, side, pc, inline_depth, location);
         self.clues.bound_on.insert(side);

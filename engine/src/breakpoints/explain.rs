@@ -14,6 +14,7 @@ const MAX_NAMED_KERNELS: usize = 5;
 #[derive(Default)]
 pub struct Circumstances {
     pub has_gpu: bool,
+    pub missing_library: Option<String>,
     /// The executable's name, if it has no debug info.
     pub bare_program: Option<String>,
     pub has_device_code: bool,
@@ -53,8 +54,13 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
         `-g -cl-opt-disable -s FILE`; \"auto\" runs them on the built-in GPU";
     const BARE_KERNELS: &str = "device code was loaded that has no debug info; build it with -g";
     let clues = &breakpoint.clues;
-    if clues.bound_on.contains(&Side::Gpu) {
-        return format!("it was never reached, and {}", kernels_run(run));
+    if let Some(library) = &run.missing_library {
+        return format!(
+            "the program could not start, because {library} was not found; add its folder to LD_LIBRARY_PATH in `env`"
+        );
+    }
+    if let Some(kernel) = &clues.kernel {
+        return format!("it is in {kernel}, where it was never reached, and {}", kernels_run(run));
     }
     if clues.bound_on.contains(&Side::Host) {
         return match run {

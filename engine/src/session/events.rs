@@ -5,6 +5,8 @@ use lanescope_target::Event as Report;
 use super::{Phase, Session};
 use crate::{Event, Reason, Result, Side, Thread};
 
+const LOADER_COMPLAINT: &str = ": error while loading shared libraries: ";
+
 impl Session {
     /// Never blocks, and does a bounded amount of work: if it returns `None` with more to do, the waker has been woken.
     pub fn poll(&mut self) -> Option<Event> {
@@ -70,6 +72,11 @@ impl Session {
             }
             Report::Output(stream, text) => {
                 self.take_logs();
+                if let Some((_, rest)) =
+                    text.split_once(LOADER_COMPLAINT).filter(|_| self.run.missing_library.is_none())
+                {
+                    self.run.missing_library = rest.split_once(": cannot open").map(|(name, _)| name.to_owned());
+                }
                 self.events.push_back(Event::Output(stream, text));
             }
             Report::Notice(text) => self.notice(text),

@@ -153,6 +153,13 @@ impl Session {
 
     pub(super) fn on_exit(&mut self, status: ExitStatus) {
         self.flush_logs();
+        // The loader ends the program with this status, and before it reports any library.
+        let has_libraries = self.debuggee.modules[Side::Host].iter().any(|module| module.name().starts_with("libc.so"));
+        if status == ExitStatus::Code(127) && !has_libraries {
+            self.run.missing_library.get_or_insert_with(|| "a library".to_owned());
+        } else if status != ExitStatus::Code(127) {
+            self.run.missing_library = None;
+        }
         if let ExitStatus::Signal { name, .. } = &status {
             self.notice(format!("The program was ended by {name}."));
         }

@@ -75,6 +75,7 @@ struct Run {
     is_attached: bool,
     is_dump: bool,
     needs_cuda: bool,
+    missing_library: Option<String>,
     has_many_calls: bool,
     copies: Vec<runtime_calls::BufferCopy>,
     /// Whether the NVIDIA GPU is to be debugged once the program loads its driver.

@@ -121,6 +121,7 @@ impl Session {
         let dispatches = self.gpu().map(|gpu| gpu.dispatches()).unwrap_or_default();
         let circumstances = Circumstances {
             has_gpu: self.options.gpu != crate::GpuChoice::None,
+            missing_library: self.run.missing_library.clone(),
             bare_program: program
                 .filter(|module| module.debug_level() == DebugLevel::None)
                 .map(|module| module.name().to_owned()),

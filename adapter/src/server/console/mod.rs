@@ -67,6 +67,9 @@ static COMMANDS: &[Command] = &[
     command("/dump", "FILE", "Write a core dump of the GPU", save::dump),
     command("/shadow", "", "This host thread's shadow stack", overview::shadow),
     command("/api", "[COUNT | on | off]", "The latest calls of the GPU runtimes", overview::api),
+    command("/doctor", "", "Check this machine and the program", |server, _| {
+        Ok(crate::doctor::console_report(server.startup.program.as_deref())?)
+    }),
     command("/why", "", "Why breakpoints have not fired", overview::why),
 ];
 
