@@ -150,6 +150,19 @@ def test_debug_steps_and_walks_the_stack():
     assert "No breakpoints." in output
 
 
+def test_debug_watches_a_variable():
+    output = stdout_of(debug(CALLS, f"tb {at(CALLS, 'body')} if i == 7", "r", "watch total", "c", "p total"))
+    assert "total = 28\n" in output
+
+
+def test_debug_steps_back_in_a_kernel():
+    output = stdout_of(
+        debug(TRANSFORM, f"tb {at(TRANSFORM, 'before')}", "r", "n", "p result", "rn", "p element = 1", "n", "p result")
+    )
+    assert lines_shown(output) == ["before", "branch", "before", "branch"]
+    assert re.findall(r"^result = (\d+)", output, re.MULTILINE) == ["107", "8"]
+
+
 def test_debug_keeps_breakpoints_for_another_run_until_they_are_deleted():
     output = stdout_of(debug(CALLS, f"b {at(CALLS, 'body')} if i == 7", "r", "c", "r", "p total", "d 1", "r"))
     assert lines_shown(output) == ["body", "body"]
@@ -171,7 +184,7 @@ def test_debug_catches_a_launch_and_still_stops_at_a_fault():
         ("print nothing_here", "nothing_here"),
         ("delete 9", "there is no breakpoint 9"),
         ("frame 99", "there is no frame 99"),
-        ("watch total", "has no data breakpoints"),
+        ("watch 6 * 7", "cannot watch"),
         ("catch gpu/typo", "gpu/launch"),
         ("list 999", "has only"),
     ],

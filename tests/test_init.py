@@ -26,7 +26,16 @@ def test_emacs_reaches_a_work_item_and_reads_a_variable_across_lanes(oddly_place
     (tmp_path / ".emacs.d").mkdir()
     line = TRANSFORM.line("store")
     script = ROOT / "tests/editors/session.el"
-    command = ["emacs", "--batch", "-l", script, configuration, TRANSFORM.path, TRANSFORM.source, str(line)]
+    command: list[str | Path] = [
+        "emacs",
+        "--batch",
+        "-l",
+        script,
+        configuration,
+        TRANSFORM.path,
+        TRANSFORM.source,
+        str(line),
+    ]
     output = stdout_of(execute(command, {"HOME": str(tmp_path)}))
     assert re.findall(r"^at transform.cl:(\d+)", output, re.MULTILINE) == [str(line), str(line), str(line + 1)]
     for item in range(32, 48):

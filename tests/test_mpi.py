@@ -104,9 +104,11 @@ def test_a_script_starts_the_job_and_names_the_wrapper_itself(dap, tmp_path):
 
 def test_a_job_on_another_machine_opens_its_ranks_there(sshd, new_debugger):
     parent = new_debugger(sshd.env)
-    start_job(parent, job("-n", 2, SHARES), ranks=[0, 1], remote={"host": "far", "server": str(LANESCOPE)})
+    remote = {"host": "far", "server": str(LANESCOPE), "deploy": True, "directory": "job"}
+    start_job(parent, job("-n", 2, SHARES), ranks=[0, 1], cwd=str(BUILT), remote=remote)
     ranks = open_ranks(parent, 2, lambda: new_debugger(sshd.env))
     assert {name: rank.value("bias") for name, rank in ranks.items()} == {"rank 0": 0, "rank 1": 1000}
+    assert {rank.wait("process")["name"] for rank in ranks.values()} == {str(sshd.home / "job/mpi/shares")}
     parent.request("disconnect")
     for rank in ranks.values():
         rank.wait("terminated")

@@ -46,7 +46,7 @@ def test_the_server_and_the_program_are_copied_once_and_paths_stay_text(sshd, ne
     project, there = tmp_path / AWKWARD, sshd.home / f"{AWKWARD}\nthere"
     (project / "kernels").mkdir(parents=True)
     source = Path(shutil.copy(TRANSFORM.source, project / "kernels"))
-    program = dataclasses.replace(TRANSFORM, path=shutil.copy(TRANSFORM.path, project / "app"), sources=(source,))
+    program = dataclasses.replace(TRANSFORM, path=Path(shutil.copy(TRANSFORM.path, project / "app")), sources=(source,))
     remote = {"host": "far", "deploy": ["kernels"], "directory": f"~/{there.name}"}
 
     def debug() -> str:
@@ -143,7 +143,7 @@ def test_a_dump_is_opened_there(sshd, far, tmp_path):
 def test_the_program_gets_a_terminal_through_ssh(sshd):
     options = ["--set", f"remote={json.dumps(THERE)}", "--set", "console=integratedTerminal"]
     # Its open input keeps the client, and so the terminal, until ssh has passed the output on.
-    command = [LANESCOPE, "debug", *options, "--ex", "run", "--", host("echo").path, AWKWARD]
+    command: list[str | Path] = [LANESCOPE, "debug", *options, "--ex", "run", "--", host("echo").path, AWKWARD]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | sshd.env) as client:
         assert client.stdout and f"arg={AWKWARD}\n".encode() in client.stdout
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::client::Target;
 use crate::config::SIMD_WIDTHS;
 use crate::init::Editor;
+use crate::remote::Remote;
 use crate::transport::Address;
 
 /// A GPU debugger for every editor
@@ -57,6 +58,11 @@ pub enum Command {
         #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "connect")]
         program: Vec<OsString>,
     },
+    /// Check this machine, and a program, for what stands in the way of debugging; exit with 1 if something does
+    Doctor(DoctorArgs),
+    /// Be the OpenCL program that `doctor` debugs
+    #[command(hide = true)]
+    Patient,
     /// Print an editor's configuration
     Init { editor: Editor },
     /// Become the program to debug, in the terminal that an editor opened for it
@@ -97,6 +103,18 @@ pub struct RunArgs {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", trailing_var_arg = true, required = true)]
     pub program: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Print the findings as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Check HOST instead, through ssh. PROGRAM is then a path there
+    #[arg(long, value_name = "HOST", value_parser = Remote::new)]
+    pub remote: Option<Remote>,
+    /// A program to check too. It is not run
+    pub program: Option<PathBuf>,
 }
 
 impl DebugArgs {

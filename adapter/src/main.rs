@@ -6,6 +6,7 @@ mod cli;
 mod client;
 mod config;
 mod demo;
+mod doctor;
 mod init;
 mod mpi;
 mod os;
@@ -47,6 +48,8 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
         Command::Rank { plan, program, .. } => mpi::wrap(plan, &program, log),
         Command::Demo { dir } => demo::demo(&dir, log).map(|()| ExitCode::SUCCESS),
         Command::Run(args) => run::run(&args),
+        Command::Doctor(args) => doctor::doctor(&args),
+        Command::Patient => doctor::play_patient().map(|()| ExitCode::SUCCESS),
         Command::Launcher { path } => {
             match lanescope_engine::run_launcher(&path).map_err(|error| error.to_string())? {}
         }

@@ -92,7 +92,15 @@ class Sshd:
                 near, _ = self._listener.accept()
                 near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 far, theirs = socket.socketpair()
-                command = [SSHD, "-i", "-f", self.folder / "sshd_config", "-E", self.folder / "log", *self.options]
+                command: list[str | Path] = [
+                    SSHD,
+                    "-i",
+                    "-f",
+                    self.folder / "sshd_config",
+                    "-E",
+                    self.folder / "log",
+                    *self.options,
+                ]
                 with theirs:
                     self._daemons.append(subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno()))
                 self._ends += [near, far]

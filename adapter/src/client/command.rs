@@ -56,6 +56,8 @@ pub enum Motion {
     NextInstruction,
     StepInstruction,
     Finish,
+    ReverseNext,
+    ReverseContinue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,10 @@ const COMMANDS: &[Entry] = &[
     }),
     entry(&["stepi", "si"], "[TIMES]", "Step one instruction", |rest| resume(Motion::StepInstruction, rest)),
     entry(&["finish", "fin"], "[TIMES]", "Run until the function returns", |rest| resume(Motion::Finish, rest)),
+    entry(&["reverse-next", "rn"], "[TIMES]", "Step one line back", |rest| resume(Motion::ReverseNext, rest)),
+    entry(&["reverse-continue", "rc"], "[TIMES]", "Run back to the last stop", |rest| {
+        resume(Motion::ReverseContinue, rest)
+    }),
     entry(&["until", "u", "advance"], "LOCATION", "Run to a location", |rest| location(rest).map(Command::Until)),
     entry(&["backtrace", "bt", "where"], "[COUNT]", "Show the call stack", |rest| number(rest).map(Command::Backtrace)),
     entry(&["frame", "f"], "[LEVEL]", "Show or choose a frame", |rest| number(rest).map(Command::Frame)),
@@ -151,7 +157,7 @@ pub fn parse(line: &str) -> Result<Option<Command<'_>>> {
 pub fn help() -> String {
     let row = |entry: &Entry| {
         let names: Vec<_> = entry.names.iter().take(2).copied().collect();
-        format!("{:<14} {:<27} {}\n", names.join(", "), entry.arguments, entry.summary)
+        format!("{:<20} {:<27} {}\n", names.join(", "), entry.arguments, entry.summary)
     };
     COMMANDS.iter().map(row).collect::<String>()
         + "\nA LOCATION is FILE:LINE, LINE, FUNCTION or *ADDRESS. Ctrl-C pauses the program.\n\

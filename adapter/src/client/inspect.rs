@@ -144,7 +144,7 @@ impl Debugger {
 
     /// Shows the children too, unless the value is a pointer or its summary already holds them all.
     pub(super) fn print(&mut self, expression: &str, hex: bool) -> Result<()> {
-        let answer = self.evaluate(expression, "watch", hex)?;
+        let answer = self.evaluate(expression, "repl", hex)?;
         let value = answer["result"].as_str().unwrap_or_default();
         say!("{expression} = {value}");
         let is_whole = value.starts_with(['{', '(', '"']) && !value.contains("...") && !value.contains('…');

@@ -164,9 +164,6 @@ impl Debugger {
     }
 
     fn watch(&mut self, expression: &str, condition: Option<&str>) -> Result<()> {
-        if self.session.capabilities.supports_data_breakpoints != Some(true) {
-            return Err("this version of Lanescope has no data breakpoints; try `break LOCATION if EXPR`".to_owned());
-        }
         let arguments = json!({"name": expression, "frameId": self.selected()?.frame.id});
         let info = self.session.request("dataBreakpointInfo", arguments)?;
         let refusal = || format!("cannot watch {expression}: {}", info["description"].as_str().unwrap_or_default());
@@ -210,6 +207,8 @@ impl Debugger {
             Motion::Step => ("stepIn", Some("line")),
             Motion::NextInstruction => ("next", Some("instruction")),
             Motion::StepInstruction => ("stepIn", Some("instruction")),
+            Motion::ReverseNext => ("stepBack", Some("line")),
+            Motion::ReverseContinue => ("reverseContinue", None),
             Motion::Finish => ("stepOut", Some("line")),
         };
         for _ in 0..times {
@@ -218,7 +217,7 @@ impl Debugger {
             match self.settle()? {
                 Some(StoppedEventReason::Step) => {}
                 None | Some(StoppedEventReason::Pause | StoppedEventReason::Exception) => break,
-                Some(_) if motion != Motion::Continue => break,
+                Some(_) if !matches!(motion, Motion::Continue | Motion::ReverseContinue) => break,
                 Some(_) => {}
             }
         }

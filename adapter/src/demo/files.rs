@@ -10,13 +10,14 @@ pub const HOST_SOURCE: &str = "demo.c";
 pub const KERNEL_SOURCE: &str = "transform.cl";
 pub const PROGRAM: &str = "demo";
 
+pub const KERNEL_MODULE: &[u8] = include_bytes!("project/transform.spv");
 const KERNEL_TEXT: &str = include_str!("project/transform.cl");
 
 /// What the tour runs. It would be wrong about any other text.
 const SOURCES: [(&str, &[u8]); 3] = [
     (HOST_SOURCE, include_bytes!("project/demo.c")),
     (KERNEL_SOURCE, KERNEL_TEXT.as_bytes()),
-    ("transform.spv", include_bytes!("project/transform.spv")),
+    ("transform.spv", KERNEL_MODULE),
 ];
 
 pub fn line_in_odd_branch() -> usize {
@@ -85,6 +86,6 @@ mod tests {
         let module = folder.join("transform.spv");
         std::fs::remove_file(&module).unwrap();
         assert!(std::process::Command::new("sh").arg(folder.join("build-kernel.sh")).status().unwrap().success());
-        assert!(holds(&module, SOURCES[2].1), "transform.spv is stale: run build-kernel.sh in src/demo/project");
+        assert!(holds(&module, KERNEL_MODULE), "transform.spv is stale: run build-kernel.sh in src/demo/project");
     }
 }

@@ -10,10 +10,11 @@ use serde_json::{Map, json};
 
 use crate::client::{Debugger, PROMPT, Target};
 use crate::print::say;
-use files::{HOST_SOURCE, KERNEL_SOURCE, PROGRAM};
+use files::{HOST_SOURCE, PROGRAM};
+pub use files::{KERNEL_MODULE, KERNEL_SOURCE, line_in_odd_branch};
 
 /// The folder that the kernel's debug information names, wherever it was built.
-const BUILD_FOLDER: &str = "/lanescope-demo";
+pub const BUILD_FOLDER: &str = "/lanescope-demo";
 
 pub fn demo(folder: &Path, log: Option<&Path>) -> Result<(), String> {
     let folder = files::write(folder)?;
@@ -26,7 +27,7 @@ pub fn demo(folder: &Path, log: Option<&Path>) -> Result<(), String> {
         ("sourceMap".to_owned(), json!({BUILD_FOLDER: folder.to_string_lossy()})),
     ]);
     let mut debugger = Debugger::new(Target { keys }, log)?;
-    let stop = format!("break {}:{}", folder.join(KERNEL_SOURCE).display(), files::line_in_odd_branch());
+    let stop = format!("break {}:{}", folder.join(KERNEL_SOURCE).display(), line_in_odd_branch());
     let tour: [(&str, &[&str]); 4] = [
         ("Stop in the branch that odd elements take.", &[&stop, "run"]),
         ("Each wave runs 16 work-items in lockstep. Only the odd lanes are active here.", &["/waves"]),

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use lanescope_engine::GpuChoice;
 use serde_json::{Value, json};
 
+pub use command_line::is_launcher;
 use job::{Job, News};
 pub use rank::wrap;
 pub use rendezvous::pipe_to;
@@ -27,7 +28,7 @@ const RANK_KEY: &str = "__rank";
 const MAX_CHOSEN_RANKS: usize = 64;
 
 pub fn is_asked_for(keys: &Value) -> bool {
-    is_for_rank(keys) || is_given(&keys["ranks"]) || keys["program"].as_str().is_some_and(command_line::is_launcher)
+    is_for_rank(keys) || is_given(&keys["ranks"]) || keys["program"].as_str().is_some_and(is_launcher)
 }
 
 pub fn is_for_rank(keys: &Value) -> bool {
@@ -69,15 +70,15 @@ fn read_keys(client: &Client) -> Result<(LaunchConfig, Plan), String> {
     // Each chosen rank's server gives the warnings.
     let (config, _) = LaunchConfig::from_json(Request::Launch, &client.keys)?;
     let ranks = Keys::new(&client.keys)?.read("ranks", ranks)?.unwrap_or_else(|| [0].into());
-    let ranks = if config.no_debug { BTreeSet::new() } else { ranks };
+    let ranks = if config.options.no_debug { BTreeSet::new() } else { ranks };
     if ranks.len() > 1 && client.abilities["supportsStartDebuggingRequest"] != true {
         return Err("this editor cannot open a debug run for each rank; choose one rank in `ranks`".to_owned());
     }
     if config.console != Console::Internal {
         client.outbox.say("An MPI job gets no terminal, so it has no input and its output comes here.");
     }
-    let is_builtin = matches!(config.gpu, GpuChoice::Auto | GpuChoice::Builtin);
-    let plan = Plan::new(ranks, is_builtin, config.simd_width);
+    let is_builtin = matches!(config.options.gpu, GpuChoice::Auto | GpuChoice::Builtin);
+    let plan = Plan::new(ranks, is_builtin, config.options.simd_width);
     Ok((config, plan))
 }
 

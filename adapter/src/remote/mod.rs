@@ -14,7 +14,7 @@ use install::Machine;
 use paths::{Mirror, Sources};
 pub use shell::{Shell, Ssh, quote};
 
-use crate::config::{Key, Keys, absolute};
+use crate::config::{Environment, Key, Keys, absolute, find_program};
 use crate::relay::{self, Client, Ending, Link, READ_SOURCE, Translator};
 use crate::transport::Outbox;
 
@@ -83,23 +83,37 @@ async fn mirror(shell: &mut Shell, machine: &Machine, remote: &Remote, keys: &Va
     Ok(Some(Mirror { local, remote: folder, real_remote }))
 }
 
-/// What lies outside the mirrored folder goes to its top. A program that is found on PATH, such as `python3`, is the
-/// other machine's own.
+/// What lies outside the mirrored folder goes to its top.
 fn pack(files: &[String], mirror: &Mirror, keys: &mut Value) -> Result<Vec<install::Parcel>, String> {
     let mut parcels = Vec::new();
     let mut add = |name: &str| {
         let from = local_path(name, &mirror.local);
-        let inside = mirror.there(&from).filter(|to| to.iter().all(|part| part != ".."));
-        let to = inside.unwrap_or_else(|| mirror.remote.join(from.file_name().unwrap_or_default()));
-        install::pack(from, to.clone(), &mut parcels).map(|()| to)
+        let inside = from.strip_prefix(&mirror.local).ok().filter(|rest| rest.iter().all(|part| part != ".."));
+        let rest = Path::new(".").join(inside.map_or(from.file_name().unwrap_or_default(), Path::as_os_str));
+        install::pack(from, mirror.remote.join(&rest).components().collect(), &mut parcels).map(|()| rest)
     };
-    let is_ours = |name: &String| name.contains('/') || mirror.local.join(name).is_file();
-    if let Some(program) = Keys::new(keys)?.read("program", Key::text)?.filter(is_ours) {
-        keys["program"] =
-            add(&program)?.strip_prefix(&mirror.remote).map_or(json!(program), |to| json!(Path::new(".").join(to)));
+    let program = Keys::new(keys)?.read("program", Key::text)?.unwrap_or_default();
+    if crate::mpi::is_launcher(&program) {
+        let mut args = Keys::new(keys)?.read("args", Key::words)?.unwrap_or_default();
+        let is_program = |name: &str| find_program(Path::new(name), &mirror.local, &Environment::new()).is_ok();
+        for arg in args.iter_mut().filter(|arg| is_program(arg) && is_the_users(arg, &mirror.local)) {
+            *arg = add(arg)?.display().to_string();
+        }
+        keys["args"] = args.into();
+    } else if is_the_users(&program, &mirror.local) {
+        keys["program"] = add(&program)?.to_string_lossy().into();
     }
     files.iter().try_for_each(|file| add(file).map(drop))?;
     Ok(parcels)
+}
+
+/// A program that is found on PATH or belongs to the system, such as a virtual environment's Python, must be the other
+/// machine's own.
+fn is_the_users(program: &str, folder: &Path) -> bool {
+    let path = local_path(program, folder);
+    let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+    let is_inside = folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
+    (program.contains('/') || path.is_file()) && (is_inside || !path.is_symlink() && !real.starts_with("/usr"))
 }
 
 struct FarSide {

@@ -35,9 +35,10 @@ impl Mirror {
             Value::String(text) => {
                 let part =
                     |part: &str| self.there(Path::new(part)).map_or(part.to_owned(), |to| to.display().to_string());
-                *text = match self.there(Path::new(text)) {
-                    _ if text.contains(":/") => text.split(':').map(part).collect::<Vec<_>>().join(":"),
-                    _ => part(text),
+                *text = if text.contains(":/") {
+                    text.split(':').map(part).collect::<Vec<_>>().join(":")
+                } else {
+                    part(text)
                 };
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.move_texts(item)),
