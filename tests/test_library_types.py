@@ -4,20 +4,12 @@ import pytest
 
 from harness.debugger import number
 from harness.programs import host
+from harness.texts import expect_texts, outcome
 
 
 @pytest.fixture(params=["gcc", "clang", "libcxx"])
 def program(request):
     return host(f"library-{request.param}")
-
-
-def outcome(dap, expression):
-    response = dap.response(dap.send("evaluate", expression=expression, frameId=dap.frame_id()))
-    return response["body"]["result"] if response["success"] else response["message"]
-
-
-def expect_texts(dap, expected):
-    assert {expression: outcome(dap, expression) for expression in expected} == expected
 
 
 def expect_working_names(dap, parent):

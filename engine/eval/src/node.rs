@@ -18,7 +18,7 @@ pub struct Node {
     pub scalar: Scalar,
     /// How many components there are. 1 for anything but a vector.
     pub count: usize,
-    /// How many nodes the tree has, with this one.
+    /// How many nodes it takes to run the tree, with this one.
     pub weight: usize,
 }
 
@@ -58,6 +58,16 @@ pub enum Op {
         layout: Box<Layout>,
         index: Option<Box<Node>>,
     },
+    /// An element or a section of a Fortran array, or a substring.
+    Section {
+        array: Box<Node>,
+        subscripts: Vec<Subscript>,
+    },
+    Inquire {
+        array: Box<Node>,
+        inquiry: Inquiry,
+        dimension: Option<Box<Node>>,
+    },
     /// A question to a [`Collection`](crate::types::Collection).
     Ask {
         object: Box<Node>,
@@ -93,6 +103,21 @@ pub enum Op {
 }
 
 #[derive(Clone)]
+pub enum Subscript {
+    One(Node),
+    /// The first, the last and the step.
+    Triplet(Box<[Option<Node>; 3]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inquiry {
+    Size,
+    Lower,
+    Upper,
+    Exists,
+}
+
+#[derive(Clone)]
 pub struct Invocation {
     /// Tells it from the expression's other calls.
     pub number: usize,
@@ -108,6 +133,7 @@ pub enum Math {
     Abs,
     Min,
     Max,
+    Power,
     IsNan,
     IsInf,
     IsFinite,
@@ -118,6 +144,8 @@ pub enum Math {
 pub enum Text {
     /// At a zero, or at the end of an array of this size.
     Terminated(Option<u64>),
+    /// At the last character that is not a blank, as in Fortran.
+    Padded,
     /// The operand is a window.
     Counted,
 }
@@ -145,8 +173,17 @@ impl Op {
             | Self::Advance { pointer: a, index: b, .. }
             | Self::Binary { left: a, right: b, .. } => vec![a, b],
             Self::Conditional(a, b, c) => vec![a, b, c],
-            Self::Window { container: a, index: b, .. } | Self::Ask { object: a, operand: b, .. } => {
+            Self::Window { container: a, index: b, .. }
+            | Self::Ask { object: a, operand: b, .. }
+            | Self::Inquire { array: a, dimension: b, .. } => {
                 std::iter::once(&mut **a).chain(b.as_deref_mut()).collect()
+            }
+            Self::Section { array, subscripts } => {
+                let parts = subscripts.iter_mut().flat_map(|subscript| match subscript {
+                    Subscript::One(index) => vec![index],
+                    Subscript::Triplet(parts) => parts.iter_mut().flatten().collect(),
+                });
+                std::iter::once(&mut **array).chain(parts).collect()
             }
             Self::Call(call) => call.arguments.iter_mut().map(|(node, _)| node).chain([&mut call.function]).collect(),
             Self::Math(_, operands) | Self::Gather(operands) => operands.iter_mut().collect(),
@@ -162,7 +199,9 @@ impl Node {
             Class::Vector(vector) => (vector.scalar, vector.count),
             _ => (Scalar::ULONG, 1),
         };
-        let weight = 1 + op.operands().iter().map(|operand| operand.weight).sum::<usize>();
+        // An array of open length is run once for its place and once for its type.
+        let runs = if matches!(op, Op::Section { .. } | Op::Inquire { .. }) { 2 } else { 1 };
+        let weight = 1 + runs * op.operands().iter().map(|operand| operand.weight).sum::<usize>();
         Self { ty, op, scalar, count, weight }
     }
 
@@ -217,6 +256,7 @@ impl Node {
             Op::Part(base, _) | Op::BitField(base, _) | Op::Element { base, .. } | Op::Swizzle(base, _) => {
                 base.is_object()
             }
+            Op::Section { array, .. } => array.is_object(),
             Op::Ask { query, .. } => *query != Query::Count,
             Op::Conditional(_, yes, no) => yes.is_object() && no.is_object(),
             _ => false,

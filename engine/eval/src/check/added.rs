@@ -1,14 +1,14 @@
 //! The names that the debugger adds to the program's.
 
 use lanescope_symbols::Type;
-use lanescope_target::{Register, Space};
 
 use super::Checker;
+use super::registers::{register, register_names};
 use crate::error::Result;
 use crate::geometry::{Fact, Triple};
 use crate::node::{Node, Op};
 use crate::scalar::Scalar;
-use crate::types::{record, scalar_type};
+use crate::types::scalar_type;
 use crate::{Error, Spread};
 
 const TRIPLES: [(&str, Triple, Scalar); 10] = [
@@ -33,31 +33,9 @@ const FACTS: [(&str, Fact, Scalar); 6] = [
     ("warpSize", Fact::Width, Scalar::INT),
 ];
 
-/// In the order of their DWARF numbers on x86-64.
-const REGISTERS: [&str; 33] = [
-    "$rax", "$rdx", "$rcx", "$rbx", "$rsi", "$rdi", "$rbp", "$rsp", "$r8", "$r9", "$r10", "$r11", "$r12", "$r13",
-    "$r14", "$r15", "$rip", "$xmm0", "$xmm1", "$xmm2", "$xmm3", "$xmm4", "$xmm5", "$xmm6", "$xmm7", "$xmm8", "$xmm9",
-    "$xmm10", "$xmm11", "$xmm12", "$xmm13", "$xmm14", "$xmm15",
-];
-
-/// Other names for registers or their low parts: the DWARF number and the size.
-const ALIASES: [(&str, u64, u8); 11] = [
-    ("$eax", 0, 4),
-    ("$edx", 1, 4),
-    ("$ecx", 2, 4),
-    ("$ebx", 3, 4),
-    ("$esi", 4, 4),
-    ("$edi", 5, 4),
-    ("$fp", 6, 8),
-    ("$sp", 7, 8),
-    ("$pc", 16, 8),
-    ("$eflags", 49, 4),
-    ("$fs_base", 58, 8),
-];
-
 pub fn added_names(on_gpu: bool) -> impl Iterator<Item = &'static str> {
     let gpu = TRIPLES.iter().map(|row| row.0).chain(FACTS.iter().map(|row| row.0)).chain(["$kernel"]);
-    let host = REGISTERS.into_iter().chain(ALIASES.iter().map(|row| row.0));
+    let host = register_names();
     gpu.filter(move |_| on_gpu).chain(host.filter(move |_| !on_gpu))
 }
 
@@ -75,9 +53,18 @@ impl Checker<'_> {
             });
         }
         let node = gpu_name(name)?;
+        if let (Op::Triple(Triple::Global, _), Some(id)) = (&node.op, self.id_on_cpu()) {
+            return Some(Ok(id));
+        }
         // A host thread is a wave of one lane.
         let on_both_sides = matches!(node.op, Op::Fact(Fact::Lane | Fact::ActiveMask));
         Some(if on_both_sides { Ok(node) } else { self.require_gpu(name).map(|()| node) })
+    }
+
+    /// Intel's CPU runtime gives each function of a kernel these locals. It has none for the other ids.
+    pub(super) fn id_on_cpu(&self) -> Option<Node> {
+        let parts = (0..3).map(|axis| self.frame_name(&format!("__ocl_dbg_gid{axis}"))).collect::<Option<_>>()?;
+        Some(Node::new(scalar_type(Scalar::ULONG).vector(3), Op::Gather(parts)))
     }
 
     pub(super) fn require_gpu(&self, name: &str) -> Result<()> {
@@ -93,22 +80,4 @@ fn gpu_name(name: &str) -> Option<Node> {
         return Some(Node::new(scalar_type(scalar), Op::Fact(fact)));
     }
     (name == "$kernel").then(|| Node::new(Type::char().array(None), Op::Kernel(<_>::default())))
-}
-
-fn register(name: &str) -> Option<Node> {
-    let whole = REGISTERS.iter().position(|known| *known == name).map(|number| (number as u64, 8));
-    let (number, size) = whole.or_else(|| ALIASES.into_iter().find(|row| row.0 == name).map(|row| (row.1, row.2)))?;
-    let ty = match number {
-        6 | 7 | 16 | 58 => Type::void().pointer(Space::Generic),
-        17..=32 => {
-            let views = [("f32", Scalar::Float), ("f64", Scalar::Double), ("i32", Scalar::INT), ("i64", Scalar::LONG)];
-            record(
-                "xmm",
-                16,
-                views.map(|(name, scalar)| (name, scalar_type(scalar).vector(16 / scalar.size() as u64), 0)),
-            )
-        }
-        _ => Type::integer(size.into(), true),
-    };
-    Some(Node::new(ty, Op::Register(Register(number))))
 }

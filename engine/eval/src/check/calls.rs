@@ -100,6 +100,11 @@ impl Checker<'_> {
             return called.unwrap_or_else(|| math(function, take(count)?));
         }
         if let Some((_, triple)) = COORDINATES.into_iter().find(|row| row.0 == name) {
+            // SYCL counts from the other end, and on a CPU nothing tells how many dimensions there are.
+            let is_opencl = self.site.module().is_some_and(|module| module.language(self.site.pc) == Language::OpenCl);
+            if let Some(id) = self.id_on_cpu().filter(|_| is_opencl && triple == Triple::Global) {
+                return self.index(id, take(1)?.remove(0));
+            }
             self.require_gpu(name)?;
             let dimension = integer_operand(take(1)?.remove(0), "a dimension")?.into();
             let sycl = self.site.module().is_some_and(|module| module.language(self.site.pc) == Language::Sycl);

@@ -4,12 +4,14 @@ mod access;
 mod added;
 mod calls;
 mod casts;
+mod fortran;
 mod invoke;
 mod library;
 mod names;
 mod operators;
 mod overloads;
 mod prototypes;
+mod registers;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -23,9 +25,9 @@ pub(crate) use calls::function_names;
 pub(crate) use names::{Binding, Kind};
 
 use crate::error::{Result, refuse};
-use crate::node::Node;
+use crate::node::{Math, Node};
 use crate::scalar::{Number, Scalar};
-use crate::syntax::{Form, Literal, Tree, Unary, parse_tree};
+use crate::syntax::{Form, Literal, Tree, Unary, parse_fortran, parse_tree};
 use crate::types::{Class, record_of};
 use crate::value::Origin;
 use crate::{Calling, Checked, Error, Expression, Site};
@@ -55,7 +57,13 @@ impl Expression {
     }
 
     fn lower(&self, checker: &Checker) -> Result<(Node, Origin)> {
-        let tree = parse_tree(&self.text, &|name| checker.names_a_type(name))?;
+        let tree = match checker.is_fortran() {
+            true if self.divides_in_place => {
+                refuse!("in the console `/=` would divide and assign, as in C; write `.ne.`")
+            }
+            true => parse_fortran(&self.text)?,
+            false => parse_tree(&self.text, &|name| checker.names_a_type(name))?,
+        };
         Ok((checker.check(&tree)?, origin(&tree)))
     }
 }
@@ -74,7 +82,7 @@ impl<'a> Checker<'a> {
     fn lower(&self, tree: &Tree) -> Result<Node> {
         match &tree.form {
             Form::Literal(value) => Ok(literal(value)),
-            Form::Name(name) => self.name(name),
+            Form::Name(name) => self.target(self.name(name)?),
             Form::Unary(operator, operand) => {
                 self.overloadable(operator.symbol(), [self.check(operand)?], |[a]| self.unary(*operator, a))
             }
@@ -85,7 +93,10 @@ impl<'a> Checker<'a> {
             Form::Index(base, index) => {
                 self.pair(base, index, &|a, b| self.overloadable("[]", [a, b], |[a, b]| self.index(a, b)))
             }
-            Form::Member(base, name) => self.member(self.check(base)?, name),
+            Form::Member(base, name) => self.target(self.member(self.check(base)?, name)?),
+            Form::Call(subject, arguments) if self.is_fortran() => self.parenthesised(subject, arguments),
+            Form::Power(base, exponent) => self.pair(base, exponent, &|a, b| operators::math(Math::Power, vec![a, b])),
+            Form::Triplet(_) => refuse!("a range such as `1:n` can only be a subscript"),
             Form::Call(callee, arguments) => self.call(callee, arguments, None),
             Form::Cast(name, operands) => self.cast(name, operands),
             Form::Reinterpret(name, operand) => self.reinterpret(name, operand),

@@ -111,7 +111,7 @@ impl Checker<'_> {
         self.frame_name(name).or_else(|| if is_added { None } else { self.outer_name(name) })
     }
 
-    fn frame_name(&self, name: &str) -> Option<Node> {
+    pub(super) fn frame_name(&self, name: &str) -> Option<Node> {
         self.bindings
             .iter()
             .find(|binding| *binding.name == *name && !binding.shadowed)

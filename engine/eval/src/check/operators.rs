@@ -8,7 +8,7 @@ use crate::error::{Result, refuse};
 use crate::node::{Math, Node, Op, Text};
 use crate::scalar::{Scalar, fits};
 use crate::syntax::{Binary, Unary};
-use crate::types::{Class, is_text, record_of, same_type, scalar_type};
+use crate::types::{Class, is_character, is_text, record_of, same_type, scalar_type};
 
 /// What an operator sees: an array or a function as a pointer, a smart pointer as a plain one, an `id<1>` as a number.
 pub(super) fn decay(node: Node) -> Node {
@@ -16,7 +16,7 @@ pub(super) fn decay(node: Node) -> Node {
         Class::Pointer(pointer) if record_of(&node.ty).is_some() => {
             node.part(pointer.offset, pointer.target.pointer(pointer.space))
         }
-        Class::Array { element, .. } if record_of(&node.ty).is_none() => {
+        Class::Array { element, .. } if record_of(&node.ty).is_none() && !is_character(&element) => {
             Node::new(element.pointer(Space::Generic), Op::AddressOf(node.into()))
         }
         Class::Function => Node::new(node.ty.pointer(Space::Generic), Op::AddressOf(node.into())),
@@ -200,6 +200,8 @@ pub(super) fn string_literal(node: &Node) -> Option<Vec<u8>> {
 
 fn same_text(operand: Node, wanted: Vec<u8>) -> Result<Node> {
     let (operand, text) = match operand.class() {
+        Class::Array { element, .. } if is_character(&element) => (operand, Text::Padded),
+        Class::Number(_) if is_character(&operand.ty) => (operand, Text::Padded),
         Class::Array { element, count } if is_text(&element) => (operand, Text::Terminated(count)),
         Class::Pointer(pointer) if is_text(&pointer.target) => {
             (Node::new(pointer.target, Op::Deref(decay(operand).into())), Text::Terminated(None))

@@ -63,7 +63,8 @@ impl Checker<'_> {
     /// From the first module that has any. On a GPU, code cannot call another module's.
     fn callees(&self, name: &str) -> Vec<Callee> {
         let found = self.site.search(|module| {
-            let reachable = !self.site.on_gpu || module.contains(self.site.pc);
+            // The dynamic linker has private copies of some of the C library's functions.
+            let reachable = module.contains(self.site.pc) || !self.site.on_gpu && !module.name().contains("ld-linux");
             Some(module.functions(name, Some(self.site.pc))).filter(|found| reachable && !found.is_empty())
         });
         found.unwrap_or_default()
@@ -186,5 +187,8 @@ impl Checker<'_> {
 
 fn candidate(callee: &Callee, this: Option<Node>) -> Candidate {
     let signature = callee.ty.as_ref().filter(|_| !callee.indirect).and_then(|ty| Signature::of(ty, callee.has_this));
+    // An assembler describes a function with no parameters and a result of no type.
+    let is_blank = |result: &Type| matches!(result.kind(), TypeKind::Void) && result.name() != "void";
+    let signature = signature.filter(|found| !is_blank(&found.result));
     Candidate { function: address(callee.entry.0), indirect: callee.indirect, signature, this }
 }

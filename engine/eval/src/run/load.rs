@@ -76,6 +76,7 @@ impl Run<'_> {
                     triple.coordinate(wave, lane, dimensions.get(lane, 0)?.truncated(), *sycl).map(integer)
                 })
             }
+            Op::Inquire { array, inquiry, dimension } => self.inquire(node, array, *inquiry, dimension.as_deref()),
             Op::Fact(fact) => self.compute(node, |lane, _| fact.of(wave, lane).map(integer)),
             Op::Fixed(_)
             | Op::Variable(..)
@@ -85,6 +86,7 @@ impl Run<'_> {
             | Op::Part(..)
             | Op::Ask { .. }
             | Op::Call(_)
+            | Op::Section { .. }
             | Op::Element { .. }
             | Op::Repeat(..) => batch.read(&self.locate(node), 0, node.packed_size()),
         }
@@ -183,6 +185,8 @@ impl Run<'_> {
                 (Math::Min, _) if b.compare(a).is_some_and(|order| order.is_lt()) => b,
                 (Math::Max, _) if b.compare(a).is_some_and(|order| order.is_gt()) => b,
                 (Math::Min | Math::Max, _) => a,
+                (Math::Power, Number::Integer(base)) => Number::Integer(integer_power(base, b.truncated())?),
+                (Math::Power, Number::Float(base)) => Number::Float(base.powf(b.as_f64())),
                 (Math::IsNan, _) => a.is_nan().into(),
                 (Math::IsInf, _) => a.as_f64().is_infinite().into(),
                 (Math::IsFinite, _) => a.as_f64().is_finite().into(),
@@ -204,5 +208,16 @@ impl Run<'_> {
             }
             copy_part(&window.to_bytes(), 0, slot)
         })
+    }
+}
+
+fn integer_power(base: i128, exponent: i128) -> Outcome<i128> {
+    match base {
+        0 if exponent < 0 => Err(Unavailable::other("division by zero")),
+        -1 | 1 => Ok(if exponent % 2 == 0 { 1 } else { base }),
+        _ if exponent < 0 => Ok(0),
+        _ => u32::try_from(exponent)
+            .map(|exponent| base.wrapping_pow(exponent))
+            .map_err(|_| Unavailable::other("overflow")),
     }
 }

@@ -50,6 +50,7 @@ impl Run<'_> {
             Op::Part(whole, step) => batch.step(self.locate(whole), *step),
             Op::Element { base, index, count } => self.element(node, base, index, *count),
             Op::Ask { object, query, operand } => self.ask(object, *query, operand.as_deref()),
+            Op::Section { array, subscripts } => batch.places(|lane| Ok(self.section(array, subscripts, lane)?.1)),
             Op::Swizzle(vector, components) => {
                 let vectors = self.locate(vector);
                 batch.places(|lane| Ok(swizzle(&vectors.get(lane), components, node.scalar.size() as u64)))
@@ -101,6 +102,7 @@ impl Run<'_> {
                 let outer = self.types(outer);
                 each(&|lane| inner_type(&outer.get(lane)?).cloned().ok_or_else(unknown_size))
             }
+            Op::Section { array, subscripts } => each(&|lane| Ok(self.section(array, subscripts, lane)?.0)),
             Op::Repeat(first, count) => {
                 let (elements, counts) = (self.types(first), self.load(count));
                 each(&|lane| match u64::try_from(count.scalar.decode(counts.get(lane)?).truncated()) {
@@ -124,5 +126,5 @@ fn inner_type(ty: &Type) -> Option<&Type> {
 
 fn has_open_length(ty: &Type) -> bool {
     let mut layers = std::iter::successors(Some(ty), |ty| inner_type(ty)).take(8);
-    layers.any(|ty| matches!(ty.strip().kind(), TypeKind::Array { count: None, .. }))
+    layers.any(|ty| matches!(ty.strip().kind(), TypeKind::Array { count: None, .. } | TypeKind::Shaped(_)))
 }

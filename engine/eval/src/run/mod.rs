@@ -8,6 +8,7 @@ mod collections;
 mod load;
 mod locate;
 pub(crate) mod places;
+mod sections;
 mod strings;
 
 use std::sync::Arc;

@@ -11,6 +11,8 @@ use crate::node::{Node, Op, Text};
 use crate::scalar::bits_of;
 use crate::types::{Class, ends_in_name};
 
+const MAX_TEXT: u64 = 1 << 20;
+
 impl Run<'_> {
     pub(super) fn kernel(self, cache: &Mutex<(String, String)>) -> Outcome<String> {
         let linkage_name = &placement(self.batch.wave)?.dispatch.kernel;
@@ -35,6 +37,19 @@ impl Run<'_> {
                 let terminated: Vec<u8> = wanted.iter().copied().chain([0]).take(room).collect();
                 let same = starts_with(batch, &self.locate(operand), &terminated);
                 verdicts(batch, |lane| Ok(wanted.len() <= room && same.word(lane)? != 0))
+            }
+            (_, Text::Padded) => {
+                let (types, places) = (self.types(operand), self.locate(operand));
+                verdicts(batch, |lane| {
+                    let text = places.get(lane).read(
+                        batch.state,
+                        batch.wave.id,
+                        lane,
+                        0,
+                        types.size(lane)?.min(MAX_TEXT) as usize,
+                    )?;
+                    Ok(text.trim_ascii_end() == wanted.trim_ascii_end())
+                })
             }
             (_, Text::Counted) => {
                 let windows = self.load(operand);

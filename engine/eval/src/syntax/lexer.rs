@@ -31,8 +31,15 @@ pub fn is_word_part(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '$'
 }
 
-/// The last token is [`Token::End`].
 pub fn tokenize(text: &str) -> Result<Vec<Spanned<'_>>, Error> {
+    tokenize_with(text, token)
+}
+
+/// Gives the token that a text starts with, and its length.
+type Scanner = fn(&str) -> Result<(Token<'_>, usize), String>;
+
+/// The last token is [`Token::End`].
+pub fn tokenize_with(text: &str, token: Scanner) -> Result<Vec<Spanned<'_>>, Error> {
     let mut tokens = Vec::new();
     let mut start = 0;
     loop {
@@ -66,7 +73,7 @@ fn token(rest: &str) -> Result<(Token<'_>, usize), String> {
     Ok((token, length))
 }
 
-fn symbol(rest: &str) -> Result<(Token<'_>, usize), String> {
+pub fn symbol(rest: &str) -> Result<(Token<'_>, usize), String> {
     match SYMBOLS.into_iter().find(|symbol| rest.starts_with(symbol)) {
         Some(symbol) => Ok((Token::Symbol(symbol), symbol.len())),
         None => Err(format!("unexpected character `{}`", rest.chars().take(1).collect::<String>().escape_debug())),

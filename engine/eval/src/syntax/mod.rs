@@ -1,5 +1,6 @@
 //! Text to syntax trees. No symbols are needed.
 
+mod fortran;
 mod lexer;
 mod literal;
 mod parser;
@@ -9,6 +10,7 @@ mod type_name;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use fortran::parse_fortran;
 pub(crate) use lexer::is_word_part;
 pub(crate) use literal::Literal;
 pub(crate) use parser::parse_tree;
@@ -22,7 +24,9 @@ pub(crate) const MAX_LENGTH: usize = 4096;
 #[derive(Clone, Debug)]
 pub struct Expression {
     pub(crate) text: Arc<str>,
-    tree: Arc<Tree>,
+    pub(crate) tree: Arc<Tree>,
+    /// It is the new value of C's `a /= b`, which in Fortran compares.
+    pub(crate) divides_in_place: bool,
 }
 
 /// The lanes over which the caller is asked to run an expression.
@@ -42,11 +46,13 @@ impl Spread {
     }
 }
 
+/// The text may be C or Fortran. Where it is checked decides which.
 pub fn parse(text: &str) -> Result<Expression, Error> {
     if text.len() > MAX_LENGTH {
         return Err(Error::TooLong);
     }
-    Ok(Expression { tree: parse_tree(text, &|_| false)?.into(), text: text.into() })
+    let tree = parse_tree(text, &|_| false).or_else(|error| parse_fortran(text).or(Err(error)))?;
+    Ok(Expression { tree: tree.into(), text: text.into(), divides_in_place: false })
 }
 
 impl Expression {
@@ -66,7 +72,7 @@ impl Expression {
             Some(operator) => parse(&format!("({target}) {} ({source})", operator.symbol())),
             None => parse(source),
         };
-        Some((parse(target).ok()?, source.ok()?))
+        Some((parse(target).ok()?, Expression { divides_in_place: *operator == Some(Binary::Divide), ..source.ok()? }))
     }
 
     fn part(&self, tree: &Tree) -> &str {

@@ -20,13 +20,21 @@ pub struct Parser<'t> {
 }
 
 pub fn parse_tree(text: &str, is_type: &dyn Fn(&str) -> bool) -> Result<Tree, Error> {
-    let mut parser = Parser { text, tokens: tokenize(text)?, at: 0, nesting: 0, is_type };
+    let mut parser = Parser::new(text, tokenize(text)?, is_type);
     let tree = parser.assignment()?;
     parser.eat(";");
-    if *parser.peek() == Token::End { Ok(tree) } else { Err(parser.expected("an operator")) }
+    parser.finish(tree)
 }
 
 impl<'t> Parser<'t> {
+    pub(super) fn new(text: &'t str, tokens: Vec<Spanned<'t>>, is_type: &'t dyn Fn(&str) -> bool) -> Self {
+        Self { text, tokens, at: 0, nesting: 0, is_type }
+    }
+
+    pub(super) fn finish(&self, tree: Tree) -> Result<Tree, Error> {
+        if *self.peek() == Token::End { Ok(tree) } else { Err(self.expected("an operator")) }
+    }
+
     pub(super) fn peek(&self) -> &Token<'t> {
         self.ahead(0)
     }
@@ -51,11 +59,11 @@ impl<'t> Parser<'t> {
         matched
     }
 
-    fn expect(&mut self, symbol: &'static str) -> Result<(), Error> {
+    pub(super) fn expect(&mut self, symbol: &'static str) -> Result<(), Error> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
     }
 
-    fn expected(&self, what: &str) -> Error {
+    pub(super) fn expected(&self, what: &str) -> Error {
         let next = &self.tokens[self.at];
         let problem = match next.token {
             Token::End => format!("expected {what}"),
@@ -64,11 +72,11 @@ impl<'t> Parser<'t> {
         Error::syntax(problem, self.text, next.span.start)
     }
 
-    fn start(&self) -> usize {
+    pub(super) fn start(&self) -> usize {
         self.tokens[self.at].span.start
     }
 
-    fn tree(&self, start: usize, form: Form) -> Result<Tree, Error> {
+    pub(super) fn tree(&self, start: usize, form: Form) -> Result<Tree, Error> {
         let height = form.height();
         if height > MAX_HEIGHT {
             return Err(Error::TooDeep);
@@ -76,7 +84,7 @@ impl<'t> Parser<'t> {
         Ok(Tree { form, span: start..self.tokens[self.at - 1].span.end, height })
     }
 
-    fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Result<Tree, Error>) -> Result<Tree, Error> {
+    pub(super) fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Result<Tree, Error>) -> Result<Tree, Error> {
         if self.nesting == MAX_NESTING {
             return Err(Error::TooDeep);
         }

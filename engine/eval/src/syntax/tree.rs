@@ -33,6 +33,10 @@ pub enum Form {
     SizeOfType(TypeName),
     /// `p@N`.
     Repeat(Box<Tree>, Box<Tree>),
+    /// Fortran's `**`.
+    Power(Box<Tree>, Box<Tree>),
+    /// Fortran's `first:last:step`.
+    Triplet(Box<[Option<Tree>; 3]>),
     /// With the operator of a compound assignment. `++` and `--` have no right side.
     Assign(Option<Binary>, Box<Tree>, Option<Box<Tree>>),
 }
@@ -46,6 +50,8 @@ impl Form {
             Self::Binary(_, a, b) | Self::Index(a, b) | Self::Repeat(a, b) | Self::Assign(_, a, Some(b)) => {
                 a.height.max(b.height)
             }
+            Self::Power(a, b) => a.height.max(b.height),
+            Self::Triplet(parts) => parts.iter().flatten().map(|part| part.height).max().unwrap_or(0),
             Self::Conditional(a, b, c) => a.height.max(b.height).max(c.height),
             Self::Call(callee, arguments) => callee.height.max(tallest(arguments)),
             Self::Cast(_, operands) => tallest(operands),

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::syntax::MAX_LENGTH;
+use crate::syntax::{MAX_LENGTH, parse_fortran};
 use crate::{Access, Spread};
 
 #[test]
@@ -125,6 +125,13 @@ fn nesting_is_bounded_and_whatever_is_within_the_bounds_runs() {
 }
 
 #[test]
+fn fortrans_nesting_is_bounded() {
+    for link in ["(", "a(", "-", "2**", ".not.", "a%", "1+", "a(:"] {
+        assert_eq!(parse_fortran(&link.repeat(500)).unwrap_err(), Error::TooDeep, "{link}");
+    }
+}
+
+#[test]
 fn length_is_bounded() {
     assert!(parse(&format!("{:MAX_LENGTH$}", 1)).is_ok());
     assert_eq!(parse(&" ".repeat(MAX_LENGTH + 1)).unwrap_err(), Error::TooLong);
@@ -137,6 +144,9 @@ const WORDS: &[&str] = &[
     "$kernel", "x", "hi", "(int)", "(char *)", "(float4)", "(float3 *)", "(int (*)[2])", "(int &)", "(void)",
     "(long double)", "(__int128)", "sizeof", "abs", "min", "get_global_id", "(*(int4 *)4096)", "((int *)4096)",
 ];
+
+const FORTRAN: &[&str] =
+    &["a", "é", "(", ")", ":", ",", "%", "*", "-", "=", "/", ".", ".not.", ".EQ.", "1", "d", "_8", "'", " "];
 
 /// Mostly well-formed, unlike a row of random words.
 fn expressions() -> impl Strategy<Value = String> {
@@ -213,6 +223,15 @@ proptest! {
     #[test]
     fn any_row_of_words_gives_a_value_or_a_message(words in prop::collection::vec(prop::sample::select(WORDS), 1..8)) {
         exercise(&words.join(" "));
+    }
+
+    #[test]
+    fn any_row_of_fortrans_words_gives_a_tree_or_a_message(words in prop::collection::vec(prop::sample::select(FORTRAN), 1..8)) {
+        let text = words.concat();
+        match parse_fortran(&text) {
+            Ok(tree) => prop_assert!(text.get(tree.span).is_some_and(|part| !part.is_empty())),
+            Err(error) => prop_assert!(matches!(error, Error::Syntax { .. }), "{}", error),
+        }
     }
 
     #[test]

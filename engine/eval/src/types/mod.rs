@@ -12,7 +12,7 @@ mod window;
 
 use std::sync::Arc;
 
-use lanescope_symbols::{FloatKind, Module, Record, Type, TypeKind};
+use lanescope_symbols::{FloatKind, Module, Record, Shaped, Type, TypeKind};
 use lanescope_target::Space;
 
 pub use builtin::{builtin_type, scalar_type};
@@ -43,6 +43,7 @@ pub enum Class {
         element: Type,
         count: Option<u64>,
     },
+    Shaped(Shaped),
     Vector(Vector),
     /// Its elements are elsewhere, and its bytes say where.
     Container(Layout),
@@ -78,6 +79,7 @@ impl Class {
             TypeKind::Function { .. } => Self::Function,
             TypeKind::Complex(kind) => Self::Complex(Type::float(*kind)),
             TypeKind::Array { element, count } => Self::Array { element: element.clone(), count: *count },
+            TypeKind::Shaped(shaped) => Self::Shaped(shaped.clone()),
             TypeKind::Vector { element, count } => Self::vector(element, *count, true),
             TypeKind::Record(_) => library::recognise(ty.strip()).unwrap_or(Self::Record),
             TypeKind::Pointer { .. } | TypeKind::Reference { .. } => Self::pointer(ty, 0).unwrap_or(Self::Opaque),
@@ -137,7 +139,14 @@ pub fn is_reference(ty: &Type) -> bool {
 
 /// Whether a row of these is a string. `uint8_t` and `uchar` are numbers.
 pub fn is_text(ty: &Type) -> bool {
-    matches!(ty.strip().name(), "char" | "char8_t")
+    matches!(ty.strip().name(), "char" | "char8_t") || is_character(ty)
+}
+
+/// Fortran's, whose strings are padded with blanks and have no final zero.
+pub fn is_character(ty: &Type) -> bool {
+    ty.strip().name().starts_with("character")
+        && matches!(ty.strip().kind(), TypeKind::Char { .. } | TypeKind::Integer { .. })
+        && ty.size() == Some(1)
 }
 
 pub fn same_type(a: &Type, b: &Type) -> bool {

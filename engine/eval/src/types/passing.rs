@@ -17,6 +17,7 @@ pub fn is_non_trivial(ty: &Type) -> bool {
         let Some(ty) = pending.pop() else { return false };
         match ty.strip().kind() {
             TypeKind::Array { element, .. } => pending.push(element.clone()),
+            TypeKind::Shaped(_) if ty.size().is_none() => return true,
             TypeKind::Record(record) => {
                 let has_virtual_base = record.bases.iter().any(|base| !matches!(base.offset, BaseOffset::Fixed(_)));
                 if record.by_reference || record.incomplete || has_virtual_base {

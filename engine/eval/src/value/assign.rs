@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::run::address_of;
 use crate::run::places::{bit_field_size, cut, narrow, shift};
 use crate::scalar::{Number, Scalar, bits_of, fits};
-use crate::types::{Class, Pointer, Vector, is_text, same_type};
+use crate::types::{Class, Pointer, Vector, is_character, is_non_trivial, is_text, same_type};
 use crate::{Error, Format, Reader};
 
 const MAX_COPY: u64 = 1 << 24;
@@ -29,6 +29,9 @@ impl Value {
             {
                 refuse!("`{}` cannot be assigned without running the program; assign to what it holds", self.ty)
             }
+            Class::Shaped(_) => refuse!("a whole array cannot be assigned; assign its elements"),
+            Class::Array { element, count } if is_character(&element) => source.as_padded(reader, self, count)?,
+            Class::Number(_) if is_character(&self.ty) => source.as_padded(reader, self, Some(1))?,
             Class::Number(scalar) => match self.bits {
                 Some(bits) => self.merge_bits(bits, source.converted(reader, self, scalar, bits.width)?, reader)?,
                 None => scalar.bytes(source.converted(reader, self, scalar, scalar.size() as u32 * 8)?),
@@ -120,7 +123,24 @@ impl Value {
         }
     }
 
+    fn as_padded(&self, reader: &Reader, target: &Value, room: Option<u64>) -> Result<Vec<u8>> {
+        let is_string =
+            matches!(self.class(), Class::Array { element, .. } if is_text(&element)) || is_character(&self.ty);
+        let sizes = self.ty.size().zip(room).filter(|(size, room)| is_string && *size.max(room) <= MAX_COPY);
+        let (size, room) = sizes.ok_or_else(|| self.mismatch(target))?;
+        let mut text = self.read(reader, 0, size as usize)?;
+        text.pop_if(|_| self.origin == Origin::Literal);
+        if text.trim_ascii_end().len() as u64 > room {
+            refuse!("the string does not fit in `{}`", target.ty);
+        }
+        text.resize(room as usize, b' ');
+        Ok(text)
+    }
+
     fn as_copy(&self, reader: &Reader, target: &Value) -> Result<Vec<u8>> {
+        if is_non_trivial(&target.ty) {
+            refuse!("copying a `{}` takes more than its bytes; assign its members", target.ty);
+        }
         match target.ty.size().filter(|_| same_type(&self.ty, &target.ty)) {
             Some(size) if size <= MAX_COPY => Ok(self.read(reader, 0, size as usize)?),
             Some(_) => refuse!("`{}` is larger than the 16 MiB that can be assigned at once", target.ty),

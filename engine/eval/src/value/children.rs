@@ -6,14 +6,15 @@ use lanescope_symbols::Place;
 use lanescope_target::Unavailable;
 
 use super::Value;
+use super::grid::Grid;
 use super::sequence::{Sequence, is_null};
 use crate::check::component_names;
 use crate::run::Outcome;
 use crate::scalar::bits_of;
-use crate::syntax::{Form, parse_tree};
+use crate::syntax::Form;
 use crate::types::{
-    Class, Collection, Field, Pointer, Property, Slots, Source, base_offset, fields, is_reference, properties,
-    same_type,
+    Class, Collection, Field, Pointer, Property, Slots, Source, base_offset, fields, is_character, is_reference,
+    properties, same_type,
 };
 use crate::{Reader, parse};
 
@@ -51,7 +52,7 @@ impl Access {
     pub fn apply(&self, parent: &str) -> Option<String> {
         // A cast whose type is not known here parses as something else that needs parentheses.
         let is_postfix = matches!(
-            parse_tree(parent, &|_| false).ok()?.form,
+            parse(parent).ok()?.tree.form,
             Form::Name(_) | Form::Member(..) | Form::Index(..) | Form::Call(..)
         );
         let operand = if is_postfix { parent.to_owned() } else { format!("({parent})") };
@@ -70,6 +71,7 @@ impl Access {
 
 pub(super) enum Contents {
     Items(Sequence),
+    Cells(Grid),
     /// With their count.
     Entries(Box<Collection>, u64),
     /// Without the `[raw]` child.
@@ -80,6 +82,7 @@ impl Value {
     pub fn shape(&self, reader: &Reader) -> Shape {
         match self.expansion(reader) {
             Contents::Items(sequence) => Shape::Indexed(sequence.count),
+            Contents::Cells(grid) => Shape::Indexed(grid.count),
             Contents::Entries(_, count) => Shape::Indexed(count),
             Contents::Parts(parts) if parts.is_empty() => Shape::Leaf,
             Contents::Parts(parts) => Shape::Named(parts.len() as u64),
@@ -92,6 +95,9 @@ impl Value {
         match self.expansion(reader) {
             Contents::Items(sequence) => {
                 (range.start..end.min(sequence.count)).map(|index| self.indexed(&sequence, index)).collect()
+            }
+            Contents::Cells(grid) => {
+                (range.start..end.min(grid.count)).map(|index| self.cell(&grid, index, reader)).collect()
             }
             Contents::Entries(collection, count) => self.entries(&collection, range.start..end.min(count), reader),
             Contents::Parts(parts) => parts.into_iter().take(end as usize).skip(range.start as usize).collect(),
@@ -111,7 +117,10 @@ impl Value {
 
     fn expansion(&self, reader: &Reader) -> Contents {
         match self.unavailable(reader).map_or_else(|| self.contents(reader), Err) {
-            Ok(Contents::Items(sequence)) if sequence.count > 0 => Contents::Items(sequence),
+            Ok(Contents::Cells(grid)) if grid.count > 0 => Contents::Cells(grid),
+            Ok(Contents::Items(sequence)) if sequence.count > 0 && !is_character(&sequence.element) => {
+                Contents::Items(sequence)
+            }
             Ok(entries @ Contents::Entries(_, 1..)) => entries,
             Ok(Contents::Parts(parts)) => Contents::Parts(parts.into_iter().chain(self.raw()).collect()),
             // The members of a corrupt container tell what is wrong with it.
@@ -140,6 +149,7 @@ impl Value {
                 let count = self.count_of(&collection, reader)?;
                 return Ok(Contents::Entries(collection, count));
             }
+            (Class::Shaped(shaped), _) => return self.grid(&shaped, reader).map(Contents::Cells),
             (Class::Slots(slots), _) => self.held(&slots, reader)?,
             (Class::Record, _) => self.members(".", reader),
             (Class::Item | Class::Complex(_), _) => {

@@ -1,6 +1,6 @@
 //! A value as a dense block of elements, for saving.
 
-use lanescope_symbols::{Place, Type};
+use lanescope_symbols::{Dimension, Place, Type};
 
 use super::Value;
 use crate::Reader;
@@ -84,6 +84,14 @@ impl Value {
             }
             (_, Class::Pointer(_) | Class::Array { .. }) => {
                 refuse!("the length is unknown; give it with `@`, as in `p@100`")
+            }
+            (_, Class::Shaped(shaped)) => {
+                let grid = self.grid(&shaped, reader)?;
+                let axis = |found: &Dimension| Some(Axis { count: found.count, stride: found.stride.try_into().ok()? });
+                let Some(axes) = grid.layout.dimensions.iter().rev().map(axis).collect() else {
+                    refuse!("a section that runs backwards cannot be saved")
+                };
+                (grid.layout.data, grid.element, axes)
             }
             (_, Class::Collection(_)) => {
                 refuse!("the elements of `{}` do not lie in a row; copy them to a vector", self.ty)

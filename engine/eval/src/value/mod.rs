@@ -5,6 +5,7 @@ mod children;
 mod collection;
 mod dynamic;
 mod export;
+mod grid;
 mod sequence;
 mod summary;
 mod walk;
@@ -130,22 +131,32 @@ impl Value {
                 self.target(&pointer, reader).ok().filter(|address| !sequence::is_null(reader, *address))
             }
             Class::Container(_) => address_of(&self.sequence(reader).ok()??.start).ok(),
+            Class::Shaped(shaped) => address_of(&self.grid(&shaped, reader).ok()?.layout.data).ok(),
             _ => address_of(&self.place).ok(),
         }
     }
 
     /// The memory that the object itself takes.
-    pub fn extent(&self, _: &Reader) -> Option<(Address, u64)> {
+    pub fn extent(&self, reader: &Reader) -> Option<(Address, u64)> {
+        if let Class::Shaped(shaped) = self.class() {
+            let grid = self.grid(&shaped, reader).ok()?;
+            return address_of(&grid.layout.data).ok().zip(grid.dense_size());
+        }
         address_of(&self.place).ok().zip(self.bits.map(|bits| bit_field_size(bits) as u64).or(self.ty.size()))
     }
 
     /// The value that it would have with `bytes` at `offset` in its [extent](Self::extent).
     #[must_use]
-    pub fn with_bytes(&self, _: &Reader, offset: u64, bytes: &[u8]) -> Self {
+    pub fn with_bytes(&self, reader: &Reader, offset: u64, bytes: &[u8]) -> Self {
+        let grid = if let Class::Shaped(shaped) = self.class() { self.grid(&shaped, reader).ok() } else { None };
+        let (ty, place) = match grid {
+            Some(grid) => (Type::shaped(&grid.element, grid.layout.dimensions), grid.layout.data),
+            None => (self.ty.clone(), self.place.clone()),
+        };
         let size = bytes.len() as u64;
-        let parts = [cut(&self.place, 0, offset), cut(&Place::Bytes(bytes.into()), 0, size)];
-        let rest = cut(&self.place, offset.saturating_add(size), 1 << 56);
-        Self { place: Place::Pieces(parts.into_iter().flatten().chain(rest).collect()), ..self.clone() }
+        let parts = [cut(&place, 0, offset), cut(&Place::Bytes(bytes.into()), 0, size)];
+        let rest = cut(&place, offset.saturating_add(size), 1 << 56);
+        Self { ty, place: Place::Pieces(parts.into_iter().flatten().chain(rest).collect()), ..self.clone() }
     }
 
     /// For a number or a pointer, and for a `sycl::id<1>` and the like, which stand for one.
@@ -167,6 +178,7 @@ impl Value {
             (_, Place::Unavailable(why)) => Some(why.clone()),
             (Class::Container(_), _) => self.sequence(reader).err(),
             (Class::Collection(collection), _) => self.count_of(&collection, reader).err(),
+            (Class::Shaped(shaped), _) => self.grid(&shaped, reader).err(),
             (Class::Function, _) => None,
             (_, Place::Memory(_)) if self.ty.size() != Some(0) => {
                 self.read(reader, 0, 1).err().filter(|why| *why != Unavailable::Unwritten)

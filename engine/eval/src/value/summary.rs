@@ -8,7 +8,7 @@ use super::children::{Child, Contents};
 use super::sequence::{Sequence, allocation, is_null};
 use crate::run::{Outcome, address_of};
 use crate::scalar::Scalar;
-use crate::types::{Class, Keys, Layout, Pointer, Slots, is_text, record_of};
+use crate::types::{Class, Keys, Layout, Pointer, Slots, is_character, is_text, record_of};
 use crate::{Reader, text};
 
 /// A preview starts no further part once the line is this long.
@@ -86,6 +86,12 @@ impl Line<'_> {
             (TypeKind::Enum(enumeration), _) => {
                 enumerators(enumeration, scalar.decode(bytes).truncated()).unwrap_or(digits)
             }
+            (TypeKind::Bool, [truth @ (0 | 1), rest @ ..])
+                if value.ty.name().starts_with("logical") && rest.iter().all(|byte| *byte == 0) =>
+            {
+                format!(".{}.", *truth == 1)
+            }
+            _ if is_character(&value.ty) => text::quoted(bytes, '"'),
             (_, [b' '..=b'~']) if is_text(&value.ty) && self.depth == 0 => {
                 format!("{digits} {}", text::quoted(bytes, '\''))
             }
@@ -175,6 +181,10 @@ impl Line<'_> {
     fn aggregate(&mut self, value: &Value, class: &Class) -> Outcome<()> {
         match (value.contents(self.reader)?, class) {
             (Contents::Items(sequence), _) => self.items(value, &sequence, class)?,
+            (Contents::Cells(grid), _) => {
+                self.text += &(grid.bounds() + " ");
+                self.list(grid.count, |line, index| line.value(&value.cell(&grid, index, line.reader).value));
+            }
             (Contents::Entries(collection, count), _) => {
                 self.text += &format!("size={count} ");
                 let shown = if self.depth < MAX_DEPTH { count.min(MAX_ITEMS) } else { 0 };
@@ -218,7 +228,11 @@ impl Line<'_> {
             && sequence.rows.is_none()
             && (!is_container || value.ty.strip().name().contains("basic_string"))
         {
-            self.text += &self.string(&value.item(sequence, 0), Some(sequence.count), !is_container)?;
+            self.text += &self.string(
+                &value.item(sequence, 0),
+                Some(sequence.count),
+                !is_container && !is_character(&sequence.element),
+            )?;
             return Ok(());
         }
         if is_container && !Layout::is_window_type(&value.ty) {
