@@ -10,6 +10,8 @@ export interface Scene {
   phase: "idle" | "running" | "stopped";
   focus?: Focus;
   expressions: readonly string[];
+  /** The setting `debug.focusEditorOnBreak`. */
+  editorTakesKeyboard: boolean;
 }
 
 export interface Calls extends Omit<Requests, "settings"> {

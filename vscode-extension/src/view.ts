@@ -92,6 +92,7 @@ export class View implements vscode.WebviewViewProvider {
         phase: run?.phase ?? "idle",
         focus: run?.focus,
         expressions: this.expressions.all,
+        editorTakesKeyboard: vscode.workspace.getConfiguration("debug").get("focusEditorOnBreak", true),
       };
       if (this.view?.visible) this.post({ kind: "scene", scene });
     });

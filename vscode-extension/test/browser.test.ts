@@ -50,6 +50,8 @@ step("one command opens the demo, and F5 stops in its divergent kernel", async (
   await editor.page.keyboard.press("F5");
   [threads, watch] = [await editor.view("threads"), await editor.view("laneWatch")];
   await editor.raisePanel(440);
+  // A list draws only the rows in sight, so the Call Stack needs the room.
+  for (const name of ["Breakpoints", "Watch"]) await editor.page.locator(".sidebar .pane-header .title", { hasText: name }).click();
   await eventually(() => strips(threads), [`iH${ODD.slice(2)}`, ODD, ODD, ODD]);
   await eventually(() => editor.variable("element"), "101");
   await eventually(() => threads.locator(".dispatch").innerText(), /transform #1\s+2 groups: 2 resident/);
@@ -100,9 +102,13 @@ step("the views follow each theme", async () => {
 step("keys, the picker, the Call Stack and the console all move the focus", async () => {
   await editor.page.keyboard.press("Alt+]");
   await eventually(focusedItem, /\(38,0,0\)/);
+  await eventually(() => editor.variable("id"), "38");
+  await eventually(() => editor.status("status.editor.selection"), /^Ln 19,/);
   await threads.getByRole("grid").focus();
-  for (const key of ["End", "ArrowLeft", "Enter"]) await editor.page.keyboard.press(key);
-  await eventually(focusedItem, /\(52,0,0\)/);
+  for (const key of ["End", "ArrowLeft", "ArrowLeft", "Enter"]) await editor.page.keyboard.press(key);
+  await eventually(() => editor.variable("id"), "51");
+  await eventually(() => editor.status("status.editor.selection"), /^Ln 16,/);
+  await eventually(() => threads.evaluate(() => document.hasFocus() && document.activeElement?.role), "grid");
 
   await editor.page.locator('.statusbar-item[id$="pickWorkItem"]').click();
   await editor.page.getByText("Focus a work-item").waitFor();
@@ -115,12 +121,13 @@ step("keys, the picker, the Call Stack and the console all move the focus", asyn
   await eventually(texts(0), sequence(16, (lane) => lane));
 
   await editor.command("Debug Console: Focus on Debug Console View");
-  await editor.page.keyboard.insertText("/focus 37");
-  await editor.page.keyboard.press("Enter");
-  await eventually(focusedItem, /\(37,0,0\)/);
   await editor.page.keyboard.insertText("/lock continue on");
   await editor.page.keyboard.press("Enter");
   await eventually(() => editor.status("toggleContinueLocking"), "continue: one wave");
+  await editor.page.keyboard.insertText("/focus 37");
+  await editor.page.keyboard.press("Enter");
+  await eventually(focusedItem, /\(37,0,0\)/);
+  await eventually(() => editor.variable("element"), "1000");
   await editor.page.locator('.statusbar-item[id$="toggleContinueLocking"]').click();
   await eventually(() => editor.status("toggleContinueLocking"), "continue: all waves");
 });
@@ -280,7 +287,7 @@ step("the process picker lists this user's processes", async () => {
   await editor.debug("Picked");
   await editor.page.getByText("Attach to a process").waitFor();
   await editor.input.fill(String(process.pid));
-  await editor.page.locator(".quick-input-list .monaco-list-row", { hasText: "browser.test.js" }).waitFor();
+  await editor.page.locator(".quick-input-list .monaco-list-row", { hasText: process.argv[1] }).waitFor();
   await editor.input.press("Escape");
 });
 

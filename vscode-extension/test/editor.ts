@@ -33,6 +33,8 @@ const SETTINGS = {
   "workbench.hover.delay": 100_000,
   "window.autoDetectColorScheme": false,
   "workbench.quickOpen.closeOnFocusLost": false,
+  "workbench.tree.enableStickyScroll": false,
+  "editor.stickyScroll.enabled": false,
   "editor.minimap.enabled": false,
   "editor.cursorBlinking": "solid",
   "debug.internalConsoleOptions": "neverOpen",

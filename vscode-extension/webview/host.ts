@@ -8,6 +8,8 @@ declare function acquireVsCodeApi(): {
   setState(state: object): void;
 };
 
+const EDITOR_PATIENCE_MS = 5000;
+
 export class Stale extends Error {}
 
 const api = acquireVsCodeApi();
@@ -25,6 +27,19 @@ export function call<Name extends keyof Calls>(scene: Scene, name: Name, body: C
   return new Promise((resolve, reject) => {
     waiting.set(id, { resolve: (answer) => resolve(answer as Calls[Name][1]), reject });
   });
+}
+
+/**
+ * A move to another wave looks like a stop to the editor, which then gives the keyboard to the source file. The next
+ * Enter would edit the source, so the view takes the keyboard back.
+ */
+export async function focusLane(scene: Scene, threadId: number, lane?: number): Promise<void> {
+  const holder = document.activeElement;
+  const takeBack = () => setTimeout(() => (holder as HTMLElement | null)?.focus());
+  if (scene.editorTakesKeyboard && threadId !== scene.focus?.threadId) {
+    window.addEventListener("blur", takeBack, { once: true, signal: AbortSignal.timeout(EDITOR_PATIENCE_MS) });
+  }
+  await call(scene, "focus", { threadId, lane });
 }
 
 export function listen(show: (scene: Scene) => void): void {

@@ -3,7 +3,7 @@
 import type { Scene } from "../shared/messages.js";
 import type { Picture, Requests } from "../shared/protocol.js";
 import { button, hasLane, make } from "./dom.js";
-import { call } from "./host.js";
+import { call, focusLane } from "./host.js";
 import { paint } from "./paint.js";
 import type { Stage } from "./stage.js";
 
@@ -110,7 +110,7 @@ export class PictureView {
     const { scene, picture } = this.shown;
     const wave = picture.waves?.[cell[1]];
     if (isShrunk(picture)) this.zoom(this.cursor);
-    else if (wave) this.stage.act(call(scene, "focus", { threadId: wave.threadId, lane: this.cursor[0] }));
+    else if (wave) this.stage.act(focusLane(scene, wave.threadId, this.cursor[0]));
   }
 
   private read(): void {

@@ -5,7 +5,7 @@ import type { LaneState, Wave, WaveGroup, WaveKey, WavePage } from "../shared/pr
 import { Dispatches } from "./dispatches.js";
 import { button, choice, counted, field, hasLane, idText, make } from "./dom.js";
 import { Grid, heading, stop } from "./grid.js";
-import { call, listen, remembered } from "./host.js";
+import { call, focusLane, listen, remembered } from "./host.js";
 import { Outline } from "./outline.js";
 import { Pages } from "./pages.js";
 import { Stage } from "./stage.js";
@@ -56,7 +56,7 @@ function laneState(wave: Wave, lane: number): LaneState {
 
 function waveRow(scene: Scene, wave: Wave): HTMLElement {
   const isFocused = wave.threadId === scene.focus?.threadId;
-  const focus = (lane?: number) => stage.act(call(scene, "focus", { threadId: wave.threadId, lane }));
+  const focus = (lane?: number) => stage.act(focusLane(scene, wave.threadId, lane));
   const lanes = Array.from({ length: wave.lanes }, (_, lane) => {
     const [state, isOwn] = [laneState(wave, lane), isFocused && lane === scene.focus?.lane];
     const title = `Lane ${lane}: ${state}${isOwn ? ", focused" : ""}`;

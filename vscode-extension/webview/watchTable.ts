@@ -4,7 +4,7 @@ import type { Scene } from "../shared/messages.js";
 import type { LanePage, LaneRow, Reading, WatchQuery } from "../shared/protocol.js";
 import { button, field, idText, make } from "./dom.js";
 import { Grid, heading, stop } from "./grid.js";
-import { call, tell } from "./host.js";
+import { call, focusLane, tell } from "./host.js";
 import { Pages } from "./pages.js";
 import type { Stage } from "./stage.js";
 
@@ -91,7 +91,7 @@ export class WatchTable {
 
   private row(scene: Scene, row: LaneRow, columns: Column[]): HTMLElement {
     const { threadId, lane, state } = row;
-    const focus = () => this.stage.act(call(scene, "focus", { threadId, lane }));
+    const focus = () => this.stage.act(focusLane(scene, threadId, lane));
     const cells = columns.map(({ expression }, index) => {
       const reading = row.cells[index] ?? {};
       const cell = valueCell(reading);
