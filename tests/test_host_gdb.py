@@ -105,8 +105,7 @@ def test_a_debug_build_of_python(dap, tmp_path):
     plan = {"start": "builtin_print_impl", "command": "next", "limit": 5, "last_line": 0}
     ours = own_stops(dap, python, **plan)
     agreed, found = differences(pair_up(ours, gdb_stops(python, tmp_path, **plan)))
-    # gdb recovers this one from its caller, across a call through a pointer. We say that it is missing.
-    assert agreed > 20 and found <= {("builtin_print", "nargs", "<optimized out>")}
+    assert agreed > 20 and not found
     assert dap.value("((PyVarObject *)args)->ob_size") == 3
     assert '"tuple"' in dap.text("args->ob_type->tp_name")
     assert (dap.continue_to_exit(), dap.output("stdout")) == (0, "a b c\n")
