@@ -16,7 +16,9 @@ pub enum Code {
     User,
 }
 
-const RUNTIME_FOLDERS: [&str; 11] = [
+const RUNTIME_FOLDERS: &[&str] = &[
+    "/opt/rocm",
+    "/lib/llvm",
     "/usr/include/",
     "/include/c++/",
     "/include/sycl/",

@@ -56,6 +56,9 @@ impl Debuggee {
     }
 }
 
+/// Global memory is the same for every wave, and through this id nothing else can be reached.
+const NO_WAVE: WaveId = WaveId(u64::MAX);
+
 /// A back end's state. On the host it also knows the GPU's memory, so that device pointers have a length and contents.
 #[derive(Clone, Copy)]
 pub(crate) struct State<'a> {
@@ -65,19 +68,22 @@ pub(crate) struct State<'a> {
 
 impl Inspect for State<'_> {
     fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
+        tracing::debug!("read a register of wave {}", wave.0);
         self.backend.read_register(wave, lanes, register)
     }
 
     fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
+        tracing::debug!("read {size} bytes of wave {}", wave.0);
         let own = self.backend.read_memory(wave, lanes, space, offsets, size);
         let on_gpu = self
             .gpu
             .filter(|_| own.valid().is_empty())
-            .map(|gpu| gpu.read_memory(wave, lanes, Space::Global, offsets, size));
+            .map(|gpu| gpu.read_memory(NO_WAVE, lanes, Space::Global, offsets, size));
         on_gpu.filter(|column| !column.valid().is_empty()).unwrap_or(own)
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
+        tracing::debug!("read the stacks of wave {}", wave.0);
         self.backend.call_stacks(wave)
     }
 

@@ -51,7 +51,9 @@ impl Server {
 
     /// Also says whether it made a call.
     pub(super) fn value_with_calls(&mut self, at: FrameRef, expression: &Expression) -> Result<(Value, bool)> {
-        Ok(self.session.evaluate_with_calls(at, expression, &|| self.progress.check().is_err())?)
+        let outcome = self.session.evaluate_with_calls(at, expression, &|| self.progress.check().is_err());
+        self.progress.check()?;
+        Ok(outcome?)
     }
 
     pub(super) fn set_expression(&mut self, arguments: SetExpressionArguments) -> Reply {

@@ -96,7 +96,7 @@ impl Inspector<'_> {
             FindingKind::Barrier => self.list_group(wave, &mut lines)?,
             _ => self.list_culprits(&dispatch, &mut lines)?,
         }
-        lines.extend([].iter().map(|note| self.describe_note(note)));
+        lines.extend(finding.notes.iter().map(|note| self.describe_note(note)));
         let (guilty, stopped) = (self.frame_at(Side::Gpu, finding.pc), self.frame_at(Side::Gpu, wave.pc));
         if finding.kind == FindingKind::Fault
             && guilty.point.as_ref().map(|at| at.line) != stopped.point.as_ref().map(|at| at.line)

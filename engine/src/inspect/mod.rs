@@ -98,6 +98,7 @@ pub enum Residence {
 impl<'a> Inspector<'a> {
     fn table(&self, side: Side) -> Result<&'a Table> {
         let read = || {
+            tracing::debug!("read the wave table of the {side:?}");
             let waves = self.debuggee.backend(side).map_or(Ok(Vec::new()), |backend| backend.waves())?;
             let rows = waves.iter().enumerate().map(|(row, wave)| (wave.id, row)).collect();
             Ok(Table { waves, rows })

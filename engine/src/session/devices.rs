@@ -81,7 +81,7 @@ impl Session {
         change_environment(launch, changes);
         self.debuggee.builtin = Some(builtin);
         if self.options.gpu == GpuChoice::Auto {
-            self.notice("OpenCL, SYCL and OpenMP kernels run on the built-in GPU.".to_owned());
+            self.notice("OpenCL, SYCL, OpenMP and HIP kernels run on the built-in GPU.".to_owned());
         }
         if self.run.awaits_cuda {
             self.install(device)

@@ -162,6 +162,9 @@ impl Sources {
     pub(crate) fn matcher<'a>(&'a self, source: &'a Source) -> impl Fn(&Module) -> Vec<Spelling> + 'a {
         let (file, real_path, content) = (self.path(source), OnceCell::new(), OnceCell::new());
         move |module| {
+            if !module.may_name_file(file) && !module.may_name_file(real_path.get_or_init(|| real(file))) {
+                return Vec::new();
+            }
             let spelling = |path: &Arc<Path>| {
                 let alignment = match self.by_debug_path(path) {
                     Some(_) if **path == *file => None,
@@ -184,7 +187,7 @@ impl Sources {
 
     /// A file of the module that has the name of `file` and is not a text.
     pub(crate) fn namesake<'a>(&self, module: &'a Module, file: &Path) -> Option<&'a Arc<Path>> {
-        let mut files = module.source_files().iter();
+        let mut files = module.may_name_file(file).then(|| module.source_files())?.iter();
         files.find(|path| path.file_name() == file.file_name() && self.by_debug_path(path).is_none())
     }
 

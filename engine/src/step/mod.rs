@@ -44,6 +44,8 @@ pub(crate) struct Plan {
     /// The function and the inlined calls that are being stepped in, outermost first.
     chain: Vec<Instance>,
     line: Line,
+    /// Where the piece of the line starts that the lane was last seen in.
+    passed: Option<Pc>,
     budget: u32,
     /// The library whose `longjmp` the lane is in.
     jumping: Option<ModuleId>,
@@ -61,6 +63,7 @@ impl Plan {
             depth: at.depth,
             chain: shown.iter().map(|level| level.instance).collect(),
             line: own.line.clone(),
+            passed: None,
             budget: SEARCH_BUDGET,
             jumping: None,
         };
@@ -73,7 +76,16 @@ impl Plan {
 
     /// From a kernel's first instruction to its first line.
     pub fn enter(wanted: Code) -> Self {
-        Self { goal: Goal::Into, wanted, depth: 0, chain: Vec::new(), line: None, budget: SEARCH_BUDGET, jumping: None }
+        Self {
+            goal: Goal::Into,
+            wanted,
+            depth: 0,
+            chain: Vec::new(),
+            line: None,
+            passed: None,
+            budget: SEARCH_BUDGET,
+            jumping: None,
+        }
     }
 
     pub fn advance(&mut self, at: &Position) -> Answer {
@@ -107,8 +119,11 @@ impl Plan {
     fn step_in_place(&mut self, at: &Position) -> Answer {
         let shown = self.chain.len();
         let line = &at.levels[shown - 1].line;
+        let start = at.span.as_ref().map(|span| span.range.start);
+        // nvcc starts a loop's next turn in the middle of the line that holds its test.
+        let went_back = start < std::mem::replace(&mut self.passed, start);
         if line.is_some() && *line != self.line {
-            if at.levels.len() > shown || at.span.as_ref().is_none_or(|span| span.starts_statement) {
+            if went_back || at.levels.len() > shown || at.span.as_ref().is_none_or(|span| span.starts_statement) {
                 return Answer::Done { hidden: at.levels.len() - shown };
             }
             // A jump into the middle of a line is no new statement, so that line is finished too.

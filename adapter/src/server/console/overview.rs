@@ -71,7 +71,7 @@ pub fn waves(server: &mut Server, call: &Call) -> Result<String> {
             format!("{} w{}", row.placement.group, row.placement.index),
             row.kernel.to_string(),
             format!("{:#01$x}", row.wave.active.0, usize::from(row.wave.width) / 4 + 2),
-            row.place.clone(),
+            row.place.to_string(),
             row.cause().to_owned(),
         ]
     };
