@@ -114,7 +114,7 @@ async function timeRequests(): Promise<void> {
   client.close();
 }
 
-/** The time from frame to frame while the wheel turns over `list`, by half a screen each time. */
+/** The time from frame to frame while the wheel turns over `list`. */
 async function timeScrolling(name: string, list: Locator): Promise<void> {
   await list.hover();
   const recorder = await list.evaluateHandle(() => {

@@ -5,7 +5,7 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
 import { type Browser, type Frame, type Locator, type Page, chromium } from "playwright-core";
@@ -149,7 +149,7 @@ export class Editor {
   /** Opens a file of the workspace with the cursor on the line that holds `text`. */
   async goTo(file: string, text: string): Promise<void> {
     const line = readFileSync(file, "utf8").split("\n").findIndex((line) => line.includes(text)) + 1;
-    await this.quickOpen(`${file}:${line}`, file.slice(-8));
+    await this.quickOpen(`${file}:${line}`, basename(file));
     await eventually(() => this.status("status.editor.selection"), new RegExp(`Ln ${line},`));
   }
 
