@@ -40,7 +40,10 @@ impl Move {
     #[inline(always)]
     pub fn apply(&self, wave: &mut WaveState) {
         let (&Self { to, from, shift, mask, variable }, lanes) = (self, wave.paths.active);
-        wave.columns.map(lanes, to, [from], |[word]| word >> shift & mask);
+        wave.columns.map_values(lanes, to, [from], |[word]| word >> shift & mask);
+        if let Some(doubts) = wave.columns.doubts_mut() {
+            doubts.copy(lanes, to, from, shift as usize / 8, mask.trailing_ones().div_ceil(8) as usize);
+        }
         if let Some(number) = variable {
             wave.written[number as usize] |= lanes;
         }

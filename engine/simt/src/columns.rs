@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use lanescope_target::LaneMask;
+use lanescope_target::{Lane, LaneMask};
+
+use crate::checks::{Doubt, Doubts, Spread};
 
 /// Lanes that are computed together. Loops over a fixed number vectorise, and every width is a multiple of it.
 const CHUNK: usize = 8;
@@ -51,12 +53,50 @@ pub struct Columns {
     cells: Vec<[u64; CHUNK]>,
     chunks: usize,
     all: LaneMask,
+    /// While unwritten values are checked for. Whatever writes a column keeps them up to date, unless it says otherwise.
+    doubts: Option<Box<Doubts>>,
 }
 
 impl Columns {
     pub fn new(count: u32, width: u8) -> Self {
         let chunks = usize::from(width) / CHUNK;
-        Self { cells: vec![[0; CHUNK]; count as usize * chunks], chunks, all: LaneMask::below(width.into()) }
+        Self {
+            cells: vec![[0; CHUNK]; count as usize * chunks],
+            chunks,
+            all: LaneMask::below(width.into()),
+            doubts: None,
+        }
+    }
+
+    pub fn footprint(&self) -> usize {
+        size_of_val(self.cells.as_slice()) + self.doubts.as_ref().map_or(0, |_| self.count() * size_of::<Doubt>())
+    }
+
+    fn count(&self) -> usize {
+        self.cells.len() / self.chunks
+    }
+
+    pub fn track_unwritten(&mut self, tracks: bool) {
+        if tracks != self.doubts.is_some() {
+            self.doubts = tracks.then(|| Box::new(Doubts::new(self.count())));
+        }
+    }
+
+    #[inline]
+    pub fn doubts(&self) -> Option<&Doubts> {
+        self.doubts.as_deref()
+    }
+
+    #[inline]
+    pub fn doubts_mut(&mut self) -> Option<&mut Doubts> {
+        self.doubts.as_deref_mut()
+    }
+
+    #[inline(always)]
+    pub fn spread(&mut self, lanes: LaneMask, out: Col, inputs: &[Col], spread: Spread) {
+        if let Some(doubts) = &mut self.doubts {
+            doubts.spread(lanes, out, inputs, spread);
+        }
     }
 
     #[inline]
@@ -81,6 +121,13 @@ impl Columns {
 
     #[inline]
     pub fn set(&mut self, column: Col, lane: usize, value: u64) {
+        self.set_value(column, lane, value);
+        self.spread(LaneMask::only(Lane(lane as u8)), column, &[], Spread::Any);
+    }
+
+    /// Leaves the doubts alone.
+    #[inline]
+    pub fn set_value(&mut self, column: Col, lane: usize, value: u64) {
         let index = column.0 as usize * self.width() + lane;
         self.cells.as_flattened_mut()[index] = value;
     }
@@ -88,6 +135,19 @@ impl Columns {
     /// For cheap functions with no effects: `compute` also sees the junk in idle lanes next to `lanes`.
     #[inline(always)]
     pub fn map<const N: usize>(
+        &mut self,
+        lanes: LaneMask,
+        out: Col,
+        inputs: [Col; N],
+        compute: impl Fn([u64; N]) -> u64,
+    ) {
+        self.map_values(lanes, out, inputs, compute);
+        self.spread(lanes, out, &inputs, Spread::Any);
+    }
+
+    /// Leaves the doubts alone.
+    #[inline(always)]
+    pub fn map_values<const N: usize>(
         &mut self,
         lanes: LaneMask,
         out: Col,
@@ -122,6 +182,17 @@ impl Columns {
         unions.into_iter().fold(0, |all, bits| all | bits)
     }
 
+    /// A sum that changes with the value in any of `lanes`.
+    #[inline]
+    pub fn digest(&self, lanes: LaneMask, column: Col) -> u64 {
+        let mut sums = [0_u64; CHUNK];
+        for (chunk, values) in self.column(column).as_chunks::<CHUNK>().0.iter().enumerate() {
+            let keep = kept(lanes, chunk);
+            sums = std::array::from_fn(|lane| sums[lane].wrapping_mul(3).wrapping_add(values[lane] & !keep[lane]));
+        }
+        sums.into_iter().fold(0, |all, sum| all.rotate_left(7) ^ sum)
+    }
+
     /// Like [`Columns::map`], for costly functions: `compute` sees only `lanes`.
     #[inline(always)]
     pub fn map_each<const N: usize>(
@@ -131,6 +202,7 @@ impl Columns {
         inputs: [Col; N],
         mut compute: impl FnMut([u64; N]) -> u64,
     ) {
+        self.spread(lanes, out, &inputs, Spread::Any);
         let width = self.width();
         let cells = Cell::from_mut(self.cells.as_flattened_mut()).as_slice_of_cells();
         let column = |column: Col| &cells[column.0 as usize * width..][..width];
@@ -145,7 +217,10 @@ impl Columns {
 
     #[inline(always)]
     pub fn copy(&mut self, lanes: LaneMask, out: Col, input: Col) {
-        self.map(lanes, out, [input], |[value]| value);
+        self.map_values(lanes, out, [input], |[value]| value);
+        if let Some(doubts) = &mut self.doubts {
+            doubts.copy(lanes, out, input, 0, 8);
+        }
     }
 
     #[inline]

@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lanescope_target::{DispatchId, Event, FindingKind};
+use lanescope_target::{DispatchId, Event, FindingKind, Pc};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::checks::Checks;
 use crate::debug::Machine;
+use crate::history::Transfer;
 use crate::launch::{Launch, LaunchError, Outcome, Plan};
-use crate::memory::{Buffer, GlobalMemory, MemoryError, SharedBytes};
+use crate::memory::{Buffer, MemoryError, SharedBytes};
 use crate::program::Program;
+use crate::schedule::Setting;
 use crate::spirv::{Linked, LoadError};
 use crate::spread;
 
@@ -39,7 +42,7 @@ pub struct Gpu(Arc<Shared>);
 struct Shared {
     options: Options,
     cores: usize,
-    memory: Arc<GlobalMemory>,
+    setting: Setting,
     machine: Mutex<Machine>,
     /// How many launches there have been, in all and of each kernel.
     launches: Mutex<(u64, HashMap<String, u64>)>,
@@ -48,12 +51,13 @@ struct Shared {
 
 impl Gpu {
     pub fn new(options: Options) -> Self {
-        let memory = Arc::<GlobalMemory>::default();
-        let machine = Mutex::new(Machine::new(memory.clone()));
+        let setting =
+            Setting { checks: Checks::of(&options.checks), seed: options.schedule_seed, ..Setting::default() };
+        let machine = Mutex::new(Machine::new(setting.clone(), options.history_mib.saturating_mul(1 << 20) as usize));
         Self(Arc::new(Shared {
             options,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
-            memory,
+            setting,
             machine,
             launches: Mutex::default(),
             shut_down: AtomicBool::new(false),
@@ -75,11 +79,32 @@ impl Gpu {
     }
 
     pub fn register(&self, buffer: Buffer) -> Result<(), MemoryError> {
-        self.0.memory.insert(buffer)
+        let bytes = buffer.range();
+        self.0.setting.memory.insert(buffer)?;
+        if self.records_transfers() {
+            self.machine().note_allocation(bytes);
+        }
+        Ok(())
     }
 
     pub fn unregister(&self, address: u64) {
-        self.0.memory.remove(address);
+        self.free(address, Vec::new());
+    }
+
+    /// `stack` holds the return addresses of the host thread that frees it.
+    pub fn free(&self, address: u64, stack: Vec<Pc>) {
+        self.0.setting.memory.remove(address, &stack);
+    }
+
+    /// Whether it wants to hear of copies and fills.
+    pub fn records_transfers(&self) -> bool {
+        self.0.options.debugged && self.0.options.history_mib > 0
+    }
+
+    pub fn note_transfer(&self, transfer: Transfer) {
+        if self.records_transfers() {
+            self.machine().note_transfer(transfer);
+        }
     }
 
     /// `variables` holds [`Linked::variables_size`] bytes.
@@ -121,7 +146,7 @@ impl Gpu {
         if self.0.options.debugged {
             return Machine::launch(self.machine(), plan);
         }
-        spread::run(plan, self.0.cores, &self.0.memory, &self.0.shut_down)
+        spread::run(plan, self.0.cores, &self.0.setting, &self.0.shut_down)
     }
 
     /// Ends every load and launch that is waiting, and refuses later launches.

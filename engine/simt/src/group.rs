@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Cause, Dim3, Finding, FindingKind, Lane, LaneMask, WorkItem};
+use lanescope_target::{Dim3, Finding, FindingKind, Lane, WorkItem};
 
 use crate::isa::Whereabouts;
 use crate::launch::{Failure, Plan};
+use crate::observer::Member;
 use crate::paths::Position;
-use crate::wave::WaveState;
+use crate::wave::{Fault, Refusal, WaveState};
 
 #[derive(Clone)]
 pub struct Resident {
     pub state: WaveState,
-    /// How many instructions it has run.
-    pub age: i64,
-    /// Why it waits for the debugger.
-    pub cause: Option<Cause>,
+    /// How much fuel it has used.
+    pub steps: i64,
 }
 
 impl Resident {
@@ -32,13 +31,16 @@ pub struct Group {
     pub size: Dim3,
     pub waves: Vec<Resident>,
     pub local: Vec<u8>,
+    /// For each byte of `local`, while that is checked.
+    pub unwritten: Vec<bool>,
     /// The wave whose turn it is.
     pub next: usize,
 }
 
 /// What becomes of a group in which no wave can run.
 pub enum Settled {
-    BarrierOpened,
+    /// All its work-items wait at this instruction.
+    AtBarrier(u32),
     Ended,
     /// This wave waits at a barrier that can never open.
     Stuck(usize, Box<Failure>),
@@ -46,23 +48,49 @@ pub enum Settled {
 
 impl Group {
     /// Puts a new or used group at the kernel's entry.
-    pub fn start(&mut self, plan: &Plan, number: u64) {
+    pub fn start(&mut self, plan: &Plan, number: u64, tracks_unwritten: bool) {
         let id = plan.group_count.point(number);
         (self.number, self.id, self.size, self.next) = (number, id, plan.dispatch.size_of_group(id), 0);
         self.local.clear();
         self.local.resize(plan.local_size as usize, 0);
         let width = u64::from(plan.width);
-        let new_wave = || Resident { state: plan.code.new_wave(plan.width), age: 0, cause: None };
+        let new_wave = || Resident { state: plan.code.new_wave(plan.width), steps: 0 };
         self.waves.resize_with(self.size.volume().div_ceil(width) as usize, new_wave);
+        self.track_unwritten(tracks_unwritten, true);
         let place = Whereabouts { dispatch: &plan.dispatch, group: id, size: self.size };
         for (index, wave) in (0..).zip(&mut self.waves) {
             plan.code.start(&mut wave.state, index * width, &place, &plan.arguments);
-            (wave.age, wave.cause) = (0, None);
+            wave.steps = 0;
         }
     }
 
+    /// Memory that has been in use counts as written, unless the group `is_new`.
+    pub fn track_unwritten(&mut self, tracks: bool, is_new: bool) {
+        if is_new || tracks != self.waves[0].state.columns.doubts().is_some() {
+            self.waves.iter_mut().for_each(|wave| wave.state.columns.track_unwritten(tracks));
+            self.unwritten.clear();
+            self.unwritten.resize(if tracks { self.local.len() } else { 0 }, is_new);
+        }
+    }
+
+    /// About how many bytes it takes.
+    pub fn footprint(&self) -> usize {
+        let wave = |Resident { state, .. }: &Resident| {
+            size_of::<Resident>()
+                + state.columns.footprint()
+                + size_of_val(state.written.as_slice())
+                + state.native.as_deref().map_or(0, size_of_val)
+        };
+        size_of::<Self>() + self.local.len() + self.unwritten.len() + self.waves.iter().map(wave).sum::<usize>()
+    }
+
+    pub fn open_barrier(&mut self, plan: &Plan, op: u32) {
+        plan.code.open_barrier(op, &mut self.waves, self.size);
+        self.next = 0;
+    }
+
     /// `None` while some wave can run.
-    pub fn settle(&mut self, plan: &Plan) -> Option<Settled> {
+    pub fn settled(&self, plan: &Plan) -> Option<Settled> {
         if self.waves.iter().any(Resident::can_run) {
             return None;
         }
@@ -71,16 +99,11 @@ impl Group {
             self.positions().filter(|(_, other)| other.is_with(barrier)).map(|(_, other)| other.lanes.count() as u64);
         let missing = self.size.volume() - arrived.sum::<u64>();
         if missing > 0 && !plan.code.barrier_counts_waves() {
-            let description = self.describe_divergence(plan, barrier, missing);
-            return Some(Settled::Stuck(
-                index,
-                self.failure(plan, index, FindingKind::Barrier, barrier.lanes, description),
-            ));
+            let fault = Fault::new(barrier.lanes, self.describe_divergence(plan, barrier, missing))
+                .of_kind(FindingKind::Barrier);
+            return Some(Settled::Stuck(index, self.failure(plan, index, fault)));
         }
-        let op = barrier.op;
-        plan.code.open_barrier(op, &mut self.waves, self.size);
-        self.next = 0;
-        Some(Settled::BarrierOpened)
+        Some(Settled::AtBarrier(barrier.op))
     }
 
     /// Where all the live lanes are, with the numbers of their waves.
@@ -107,19 +130,14 @@ impl Group {
     }
 
     fn work_item(&self, plan: &Plan, wave: usize, lane: Lane) -> WorkItem {
-        let local = self.size.point(self.waves[wave].state.first_item + u64::from(lane.0));
-        WorkItem { global: plan.dispatch.global_id(self.id, local), local, group: self.id }
+        plan.work_item_in(Member { group: self.number, wave }, lane)
     }
 
     #[cold]
-    pub fn failure(
-        &self,
-        plan: &Plan,
-        wave: usize,
-        kind: FindingKind,
-        lanes: LaneMask,
-        description: String,
-    ) -> Box<Failure> {
+    pub fn failure(&self, plan: &Plan, wave: usize, Fault(refusal): Fault) -> Box<Failure> {
+        let Refusal { kind, lanes, description, notes, key } = *refusal;
+        let kind = kind.unwrap_or(FindingKind::Fault);
+        let error_name = if kind.is_fatal() { plan.code.error_name(&description) } else { "no error on hardware" };
         let lane = lanes.lowest().unwrap_or_default();
         let stack = self.waves[wave]
             .state
@@ -130,9 +148,11 @@ impl Group {
         let pc = stack.first().copied().unwrap_or(plan.dispatch.entry);
         Box::new(Failure {
             dispatch: plan.dispatch.clone(),
-            finding: Arc::new(Finding::new(kind, plan.code.error_name(&description), description, lanes, pc)),
+            finding: Arc::new(Finding { notes, ..Finding::new(kind, error_name, description, lanes, pc) }),
             work_item: self.work_item(plan, wave, lane),
             stack,
+            count: lanes.count() as u64,
+            key,
             images: plan.program.modules.images(),
         })
     }

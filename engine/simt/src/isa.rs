@@ -1,20 +1,22 @@
 //! What the GPU asks of an instruction set.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use lanescope_target::{
-    Address, CallSite, Column, Dim3, Dispatch, Image, Instruction, Lane, LaneMask, Pc, Register, RegisterGroup, Space,
-    Unavailable,
+    Address, Call, CallSite, Column, Dim3, Dispatch, Error, Image, Instruction, Lane, LaneMask, Pc, Register,
+    RegisterGroup, Space, Unavailable,
 };
 
+use crate::checks::Fences;
 use crate::columns::Col;
 use crate::group::Resident;
-use crate::memory::{LOCAL_SEGMENT, Variables, local_address};
+use crate::memory::{Access, Field, LOCAL_SEGMENT, Variables, local_address};
 use crate::paths::Position;
 use crate::wave::{Context, Pause, WaveState};
 
 /// The room that a kernel needs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout {
     pub columns: u32,
     pub privates: Variables,
@@ -27,6 +29,15 @@ pub struct Whereabouts<'a> {
     pub dispatch: &'a Dispatch,
     pub group: Dim3,
     pub size: Dim3,
+}
+
+/// A function that is ready to be called from the debugger. Its layout extends the stopped kernel's.
+pub struct Callee {
+    pub code: Arc<dyn Kernel>,
+    pub arguments: Vec<(Col, u64)>,
+    /// Where each part of its result is left.
+    pub result: Vec<(Col, Field)>,
+    pub result_size: usize,
 }
 
 /// A kernel that is decoded and ready to run. Its instructions are numbered from 0.
@@ -79,6 +90,25 @@ pub trait Kernel: Send + Sync {
     /// Whether a private variable's columns hold it for lanes at `position`.
     fn holds_variable(&self, _number: usize, _position: Position<'_>) -> bool {
         true
+    }
+
+    fn callee(&self, _call: &Call) -> Result<Callee, Error> {
+        Err(Error::Unsupported("functions in machine code cannot be called from an expression".into()))
+    }
+
+    /// The private address and the access of an instruction that does not go through the bus.
+    fn direct_access(&self, _op: u32) -> Option<(u64, Access)> {
+        None
+    }
+
+    /// The spaces that the barrier at `op` orders.
+    fn fences(&self, _op: u32) -> Fences {
+        Fences::ALL
+    }
+
+    /// Whether its values can be followed for the check of unwritten ones.
+    fn tells_unwritten_values(&self) -> bool {
+        false
     }
 
     /// The address on the bus of one that the debugger names.

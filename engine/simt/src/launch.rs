@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Pc, WorkItem};
+use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Lane, Pc, WorkItem};
 
+use crate::checks::Key;
 use crate::columns::Col;
 use crate::isa::Kernel;
-use crate::memory::{self, Variable, Variables};
+use crate::memory::{self, Pointee, Variable, Variables};
+use crate::observer::Member;
 use crate::program::{KernelInfo, ParameterKind, Program};
 
 const MAX_GROUP_SIZE: u64 = 1024;
@@ -65,10 +67,13 @@ pub enum LaunchError {
 pub struct Outcome {
     /// What the kernel printed.
     pub output: String,
+    /// Those that it went on from. A debugger has had them as stops.
+    pub findings: Vec<Failure>,
+    /// The one that ended it.
     pub failure: Option<Failure>,
 }
 
-/// The finding that ended a dispatch.
+/// A finding, with its work-item.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub dispatch: Arc<Dispatch>,
@@ -79,6 +84,9 @@ pub struct Failure {
     pub stack: Vec<Pc>,
     /// The code that `stack` lies in.
     pub images: Vec<Image>,
+    /// How many times it came up in the dispatch, counting each work-item.
+    pub count: u64,
+    pub(crate) key: Option<Key>,
 }
 
 impl fmt::Display for Failure {
@@ -94,6 +102,7 @@ impl fmt::Display for Failure {
 }
 
 /// What all the groups of a dispatch have in common.
+#[derive(Clone)]
 pub struct Plan {
     pub dispatch: Arc<Dispatch>,
     pub program: Arc<Program>,
@@ -109,6 +118,28 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The work-item that comes `index`-th in the group of this number.
+    pub fn work_item(&self, group: u64, index: u64) -> WorkItem {
+        let group = self.group_count.point(group);
+        let local = self.dispatch.size_of_group(group).point(index);
+        WorkItem { global: self.dispatch.global_id(group, local), local, group }
+    }
+
+    pub fn work_item_in(&self, Member { group, wave }: Member, lane: Lane) -> WorkItem {
+        self.work_item(group, wave as u64 * u64::from(self.width) + u64::from(lane.0))
+    }
+
+    /// A byte of local memory has an address in its variable and one in the segment. This gives the latter.
+    pub fn canonical(&self, address: u64) -> u64 {
+        match Pointee::of(address) {
+            Pointee::Local(number) if let Some(Some(variable)) = self.locals.get(number) => {
+                memory::in_segment(variable.at.into())
+                    .wrapping_add(address.wrapping_sub(memory::variable_start(address)))
+            }
+            _ => address,
+        }
+    }
+
     /// `number` gives a launch of the named kernel its id and its ordinal.
     pub fn new(
         launch: Launch,

@@ -4,25 +4,30 @@
 //! they run and the debugger's hold on them know nothing of it. This crate must not know debug info or sessions.
 
 mod action;
+mod checks;
 mod columns;
 mod debug;
 mod gfx12;
 mod gpu;
 mod group;
+mod history;
 mod isa;
 mod launch;
 mod memory;
+mod observer;
 mod output;
 mod paths;
 mod program;
 mod schedule;
 mod spirv;
 mod spread;
+mod turn;
 mod wave;
 
 pub use debug::Machine;
 pub use gfx12::{CodeObject, CodeObjectError, LoadedObject, Signature};
 pub use gpu::{Gpu, Options};
+pub use history::Transfer;
 pub use launch::{Argument, Failure, Launch, LaunchError, Outcome};
 pub use memory::{Buffer, MemoryError, SharedBytes};
 pub use program::{KernelInfo, Parameter, ParameterKind, Program};

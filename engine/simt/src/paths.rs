@@ -102,6 +102,12 @@ impl Paths {
         std::iter::once(running).filter(|running| !running.lanes.is_empty()).chain(others)
     }
 
+    /// The active lanes at the instruction that they are in the middle of.
+    #[inline]
+    pub fn executing(&self) -> Position<'_> {
+        Position { lanes: self.active, op: self.op.saturating_sub(1), calls: &self.calls }
+    }
+
     /// `None` if the lane is not live.
     pub fn position_of(&self, lane: Lane) -> Option<Position<'_>> {
         self.positions().find(|position| position.lanes.contains(lane))

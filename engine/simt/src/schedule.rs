@@ -5,22 +5,24 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use lanescope_target::FindingKind;
-
+use crate::checks::{Checks, Reported, mix};
 use crate::group::{Group, Resident, Settled};
 use crate::launch::{Failure, Plan};
-use crate::memory::{Bus, GlobalCache, GlobalMemory};
+use crate::memory::{GlobalCache, GlobalMemory};
+use crate::observer::{Member, Observer};
 use crate::output::Output;
-use crate::wave::{Context, Fault, Pause};
 
 /// The most instructions that a wave runs in one turn. A halt waits no longer than this.
 pub const SLICE: i64 = 1 << 12;
 
 /// How many instructions a group runs before it gives way.
 const QUANTUM: i64 = 1 << 18;
+
+/// With a seed, this many groups take turns of up to this many instructions.
+const SHUFFLED_GROUPS: usize = 16;
+const SHUFFLED_SLICE: u64 = 128;
 
 /// A wave, by its place among the resident ones. It holds until a group ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,45 +34,104 @@ pub struct Seat {
 /// How a turn ended.
 pub enum Turn {
     Taken,
-    /// The wave is before a trap that has not been judged.
+    /// The wave is before a trap that has not been judged, or after an access to watched memory.
     Trap(Seat),
     /// The wave is before the guilty instruction, and would fail there again.
     Failed(Seat, Box<Failure>),
 }
 
+/// Something that a schedule did. A list of them is enough to do it again.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Admit,
+    Run(Member, i64),
+    Settle(u64),
+}
+
+/// What the dispatches of one GPU have in common.
+#[derive(Clone, Default)]
+pub struct Setting {
+    pub memory: Arc<GlobalMemory>,
+    pub reported: Reported,
+    pub checks: Checks,
+    pub seed: u64,
+}
+
+/// A schedule's state. Groups are shared with its copies until they change.
+#[derive(Clone)]
+pub struct Snapshot {
+    groups: VecDeque<Arc<Group>>,
+    pending: Range<u64>,
+    finished: u64,
+    cursor: Cursor,
+    printed: usize,
+}
+
+impl Snapshot {
+    /// How many bytes it holds that `next` does not.
+    pub fn size_beside(&self, next: &Self) -> usize {
+        let is_shared = |group: &Arc<Group>| {
+            find(&next.groups, group.number).is_some_and(|place| Arc::ptr_eq(group, &next.groups[place]))
+        };
+        self.groups.iter().map(|group| size_of_val(group) + if is_shared(group) { 0 } else { group.footprint() }).sum()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cursor {
+    /// The group whose turn it is, and what is left of that.
+    group: usize,
+    quantum: i64,
+    /// The state of the random numbers, if waves are shuffled.
+    chance: Option<u64>,
+}
+
 pub struct Schedule {
     pub plan: Arc<Plan>,
     /// In launch order.
-    pub groups: VecDeque<Group>,
+    pub groups: VecDeque<Arc<Group>>,
     /// The numbers of the groups that it has yet to start.
     pub pending: Range<u64>,
     pub finished: u64,
     pub output: Output,
     /// One for each instruction.
     pub traps: Vec<bool>,
-    cache: GlobalCache,
+    pub observer: Observer,
+    pub cache: GlobalCache,
+    /// While there is a journal, what it has done since the last checkpoint, and how many instructions that was.
+    pub steps: Vec<Step>,
+    pub logged: i64,
+    /// How many turns in a row have found every wave of their group held.
+    pub idle_turns: usize,
     /// The latest group to end, for its memory.
-    spare: Group,
+    spare: Option<Arc<Group>>,
     max_groups: usize,
-    /// The group whose turn it is, and what is left of that.
-    current: usize,
-    quantum: i64,
+    cursor: Cursor,
+}
+
+fn find(groups: &VecDeque<Arc<Group>>, number: u64) -> Option<usize> {
+    groups.binary_search_by_key(&number, |group| group.number).ok()
 }
 
 impl Schedule {
     /// One of `shares` that run the dispatch together. It starts with no groups to run.
-    pub fn new(plan: Arc<Plan>, memory: Arc<GlobalMemory>, shares: usize) -> Self {
+    pub fn new(plan: Arc<Plan>, setting: &Setting, shares: usize) -> Self {
+        let mut observer = Observer::new(plan.clone(), setting.reported.clone());
+        observer.set_checks(setting.checks);
         Self {
             groups: VecDeque::new(),
             pending: 0..0,
             finished: 0,
             output: Output::new(shares),
             traps: vec![false; plan.code.len()],
-            cache: GlobalCache::new(memory),
-            spare: Group::default(),
+            observer,
+            cache: GlobalCache::new(setting.memory.clone()),
+            steps: Vec::new(),
+            logged: 0,
+            idle_turns: 0,
+            spare: None,
             max_groups: plan.max_resident_groups.div_ceil(shares),
-            current: 0,
-            quantum: QUANTUM,
+            cursor: Cursor { group: 0, quantum: QUANTUM, chance: Some(setting.seed).filter(|&seed| seed != 0) },
             plan,
         }
     }
@@ -79,12 +140,28 @@ impl Schedule {
         self.groups.is_empty() && self.pending.is_empty()
     }
 
+    pub fn place_of(&self, group: u64) -> Option<usize> {
+        find(&self.groups, group)
+    }
+
+    pub fn seat_of(&self, Member { group, wave }: Member) -> Option<Seat> {
+        self.place_of(group).filter(|&group| wave < self.groups[group].waves.len()).map(|group| Seat { group, wave })
+    }
+
+    pub fn member(&self, seat: Seat) -> Member {
+        Member { group: self.groups[seat.group].number, wave: seat.wave }
+    }
+
+    pub fn group_mut(&mut self, group: usize) -> &mut Group {
+        Arc::make_mut(&mut self.groups[group])
+    }
+
     pub fn wave(&self, seat: Seat) -> &Resident {
         &self.groups[seat.group].waves[seat.wave]
     }
 
     pub fn wave_mut(&mut self, seat: Seat) -> &mut Resident {
-        &mut self.groups[seat.group].waves[seat.wave]
+        &mut self.group_mut(seat.group).waves[seat.wave]
     }
 
     /// How many more groups can be resident.
@@ -94,93 +171,139 @@ impl Schedule {
 
     /// Starts the next group, if there is one and there is room for it.
     pub fn admit(&mut self) -> bool {
-        let Some(number) = (self.room() > 0).then(|| self.pending.next()).flatten() else {
-            return false;
-        };
-        let mut group = std::mem::take(&mut self.spare);
-        group.start(&self.plan, number);
+        let Some(number) = (self.room() > 0).then(|| self.pending.next()).flatten() else { return false };
+        let mut group = self.spare.take().unwrap_or_default();
+        Arc::make_mut(&mut group).start(&self.plan, number, self.observer.checks.unwritten);
         self.groups.push_back(group);
+        self.log(Step::Admit);
         true
     }
 
-    /// Gives a turn to the next wave that has no cause and is not `held`.
-    pub fn advance(&mut self, held: Option<Seat>) -> Turn {
+    /// Gives a turn to the next wave that is not held.
+    pub fn advance(&mut self, is_held: impl Fn(Member) -> bool) -> Turn {
         if self.groups.is_empty() && !self.admit() {
             return Turn::Taken;
         }
-        let (index, group) = (self.current, &mut self.groups[self.current]);
-        let is_free = |&wave: &usize| {
-            let resident = &group.waves[wave];
-            resident.can_run() && resident.cause.is_none() && held != Some(Seat { group: index, wave })
-        };
-        let Some(wave) = (group.next..group.waves.len()).chain(0..group.next).find(is_free) else {
+        let (first, slice) = self.shuffle().unwrap_or((self.groups[self.cursor.group].next, SLICE));
+        let (index, group) = (self.cursor.group, &self.groups[self.cursor.group]);
+        let is_free = |&wave: &usize| group.waves[wave].can_run() && !is_held(Member { group: group.number, wave });
+        let Some(wave) = (first..group.waves.len()).chain(0..first).find(is_free) else {
             return self.settle(index).unwrap_or_else(|| {
+                self.idle_turns += 1;
                 self.give_way();
                 Turn::Taken
             });
         };
-        let (seat, age) = (Seat { group: index, wave }, group.waves[wave].age);
-        let turn = self.run(seat, SLICE);
-        self.quantum -= self.wave(seat).age - age;
+        let (seat, steps) = (Seat { group: index, wave }, group.waves[wave].steps);
+        let turn = self.run(seat, slice);
+        self.cursor.quantum -= self.wave(seat).steps - steps;
         // A wave that passes a trap goes on with its turn.
-        self.groups[index].next = wave + usize::from(self.quantum <= 0 || matches!(turn, Turn::Taken));
-        if self.quantum <= 0 {
+        self.group_mut(index).next = wave + usize::from(self.cursor.quantum <= 0 || matches!(turn, Turn::Taken));
+        if self.cursor.quantum <= 0 {
             self.give_way();
         }
         turn
     }
 
+    /// With a seed, picks a group, and returns the wave to try first and the length of its turn.
+    fn shuffle(&mut self) -> Option<(usize, i64)> {
+        let state = self.cursor.chance.as_mut()?;
+        *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let number = mix(mix(*state));
+        while self.groups.len() < SHUFFLED_GROUPS && self.admit() {}
+        // Turns are no longer in a round, so it takes a round of its own to be sure that every wave is held.
+        if self.idle_turns == 0 {
+            self.cursor.group = (number >> 32) as usize % self.groups.len();
+        }
+        Some((
+            (number >> 16) as u16 as usize % self.groups[self.cursor.group].waves.len(),
+            (number % SHUFFLED_SLICE) as i64 + 1,
+        ))
+    }
+
     fn give_way(&mut self) {
-        (self.current, self.quantum) = (self.current + 1, QUANTUM);
-        if self.current == self.groups.len() && !self.admit() {
-            self.current = 0;
+        (self.cursor.group, self.cursor.quantum) = (self.cursor.group + 1, QUANTUM);
+        if (self.cursor.group == self.groups.len() || self.cursor.chance.is_some()) && !self.admit() {
+            self.cursor.group %= self.groups.len();
         }
     }
 
     /// Opens the group's barrier, or takes the group away if it has ended. `None` while some wave in it can run.
     pub fn settle(&mut self, group: usize) -> Option<Turn> {
-        match self.groups[group].settle(&self.plan)? {
-            Settled::BarrierOpened => {}
+        let (number, settled) = (self.groups[group].number, self.groups[group].settled(&self.plan)?);
+        if let Some(races) = self.observer.races() {
+            races.switch_to(number, 0);
+        }
+        match settled {
             Settled::Stuck(wave, failure) => return Some(Turn::Failed(Seat { group, wave }, failure)),
+            Settled::AtBarrier(op) => {
+                Arc::make_mut(&mut self.groups[group]).open_barrier(&self.plan, op);
+                self.observer.races().into_iter().for_each(|races| races.barrier(self.plan.code.fences(op)));
+            }
             Settled::Ended => {
-                self.spare = self.groups.remove(group)?;
-                self.finished += 1;
-                if group == self.current {
-                    self.quantum = QUANTUM;
+                self.observer.races().into_iter().for_each(|races| races.end_group());
+                (self.spare, self.finished) = (self.groups.remove(group), self.finished + 1);
+                if group == self.cursor.group {
+                    self.cursor.quantum = QUANTUM;
                 }
-                self.current -= usize::from(group < self.current);
-                if self.current == self.groups.len() {
-                    self.current = 0;
-                }
+                self.cursor.group =
+                    (self.cursor.group - usize::from(group < self.cursor.group)) % self.groups.len().max(1);
             }
         }
+        self.log(Step::Settle(number));
         Some(Turn::Taken)
     }
 
     /// Runs a wave that has active lanes, for about `fuel` instructions at most.
     pub fn run(&mut self, seat: Seat, fuel: i64) -> Turn {
-        let (plan, group) = (&*self.plan, &mut self.groups[seat.group]);
-        let wave = &mut group.waves[seat.wave];
+        let (member, before) = (self.member(seat), self.wave(seat).steps);
         self.cache.refresh();
-        let bus = Bus {
-            global: &mut self.cache,
-            local: &mut group.local,
-            locals: &plan.locals,
-            privates: &plan.code.layout().privates,
-        };
-        let mut context = Context { bus, output: &mut self.output, group: group.number, fuel };
-        // Modules are not validated, so one whose types are at odds with its instructions must end here.
-        let pause = catch_unwind(AssertUnwindSafe(|| plan.code.run(&mut wave.state, &mut context, &self.traps)));
-        (wave.age, wave.cause) = (wave.age + fuel - context.fuel, None);
-        let Fault(fault) = match pause {
-            Ok(Pause::Blocked | Pause::OutOfFuel) => return Turn::Taken,
-            Ok(Pause::Trap) => return Turn::Trap(seat),
-            Ok(Pause::Fault(fault)) => fault,
-            Err(_) => {
-                wave.state.paths.op -= 1;
-                Fault::new(wave.state.paths.active, "illegal instruction: its operands do not fit it".into())
+        let group = Arc::make_mut(&mut self.groups[seat.group]);
+        let turn = group.take_turn(seat, fuel, &self.traps, &mut self.cache, &mut self.observer, &mut self.output);
+        self.log(Step::Run(member, self.wave(seat).steps - before));
+        turn
+    }
+
+    fn log(&mut self, step: Step) {
+        self.idle_turns = 0;
+        if self.observer.journal.is_none() || self.observer.is_replaying {
+            return;
+        }
+        self.logged += if let Step::Run(_, fuel) = step { fuel } else { 1 };
+        match (self.steps.last_mut(), step) {
+            (Some(Step::Run(last, fuel)), Step::Run(member, more)) if *last == member => *fuel += more,
+            _ => self.steps.push(step),
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let Self { groups, pending, finished, cursor, output, .. } = self;
+        Snapshot {
+            groups: groups.clone(),
+            pending: pending.clone(),
+            finished: *finished,
+            cursor: *cursor,
+            printed: output.position,
+        }
+    }
+
+    pub fn restore(&mut self, snapshot: &Snapshot) {
+        let Snapshot { groups, pending, finished, cursor, printed } = snapshot.clone();
+        (self.groups, self.pending, self.finished, self.cursor, self.output.position) =
+            (groups, pending, finished, cursor, printed);
+        (self.observer.hits, self.idle_turns) = (None, 0);
+    }
+
+    /// A trap that was judged in another copy of this moment is not judged again.
+    pub fn keep_verdicts(&mut self, other: &Snapshot) {
+        for group in &other.groups {
+            for (wave, _) in group.waves.iter().enumerate().filter(|(_, wave)| wave.state.judged) {
+                if let Some(seat) =
+                    self.seat_of(Member { group: group.number, wave }).filter(|&seat| !self.wave(seat).state.judged)
+                {
+                    self.wave_mut(seat).state.judged = true;
+                }
             }
-        };
-        Turn::Failed(seat, group.failure(plan, seat.wave, FindingKind::Fault, fault.0, fault.1))
+        }
     }
 }

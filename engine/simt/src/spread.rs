@@ -6,10 +6,10 @@ use std::thread::Builder;
 
 use parking_lot::Mutex;
 
+use crate::checks::Checks;
 use crate::launch::{Failure, LaunchError, Outcome, Plan};
-use crate::memory::GlobalMemory;
 use crate::output::Output;
-use crate::schedule::{Schedule, Turn};
+use crate::schedule::{Schedule, Setting, Turn};
 
 /// The most groups that a core takes at a time.
 const MAX_BATCH: u64 = 64;
@@ -22,25 +22,29 @@ const GRACE_TURNS: u32 = 1 << 13;
 
 struct Spread<'a> {
     plan: Arc<Plan>,
-    memory: &'a Arc<GlobalMemory>,
+    setting: &'a Setting,
     shut_down: &'a AtomicBool,
     shares: usize,
     next_group: AtomicU64,
     /// The number of the lowest group that has failed.
     first_failed: AtomicU64,
-    results: Mutex<Vec<(Output, Option<Box<Failure>>)>>,
+    results: Mutex<Vec<(Output, Vec<Failure>)>>,
 }
 
-pub fn run(
-    plan: Plan,
-    cores: usize,
-    memory: &Arc<GlobalMemory>,
-    shut_down: &AtomicBool,
-) -> Result<Outcome, LaunchError> {
+pub fn run(plan: Plan, cores: usize, setting: &Setting, shut_down: &AtomicBool) -> Result<Outcome, LaunchError> {
+    // Checks and seeds need one fixed order.
+    let cores = if setting.checks == Checks::default() && setting.seed == 0 { cores } else { 1 };
     let shares = (plan.group_count.volume().min(cores as u64) as usize).max(1);
     let (next_group, first_failed) = (AtomicU64::new(0), AtomicU64::new(u64::MAX));
-    let spread =
-        Spread { plan: Arc::new(plan), memory, shut_down, shares, next_group, first_failed, results: Mutex::default() };
+    let spread = Spread {
+        plan: Arc::new(plan),
+        setting,
+        shut_down,
+        shares,
+        next_group,
+        first_failed,
+        results: Mutex::default(),
+    };
     // Not a pool, in which dispatches that wait for each other could hold every thread.
     std::thread::scope(|scope| {
         // If a thread cannot be had, the others take its groups.
@@ -51,8 +55,10 @@ pub fn run(
         return Err(LaunchError::Cancelled);
     }
     let (outputs, failures): (Vec<_>, Vec<_>) = spread.results.into_inner().into_iter().unzip();
-    let failure = failures.into_iter().flatten().min_by_key(|failure| failure.work_item.group);
-    Ok(Outcome { output: Output::join(outputs), failure: failure.map(|failure| *failure) })
+    let (fatal, findings): (Vec<_>, _) =
+        failures.into_iter().flatten().partition(|failure| failure.finding.kind.is_fatal());
+    let failure = fatal.into_iter().min_by_key(|failure| failure.work_item.group);
+    Ok(Outcome { output: Output::join(&outputs), findings, failure })
 }
 
 impl Spread<'_> {
@@ -61,15 +67,18 @@ impl Spread<'_> {
     }
 
     fn work(&self, call_for_help: impl Fn()) {
-        let mut schedule = Schedule::new(self.plan.clone(), self.memory.clone(), self.shares);
-        let failure = self.drive(&mut schedule, call_for_help);
-        self.results.lock().push((schedule.output, failure));
+        let mut schedule = Schedule::new(self.plan.clone(), self.setting, self.shares);
+        let mut findings = self.drive(&mut schedule, call_for_help);
+        for finding in &mut findings {
+            finding.count = finding.key.map_or(finding.count, |key| schedule.observer.tally.count(key));
+        }
+        self.results.lock().push((schedule.output, findings));
     }
 
-    fn drive(&self, schedule: &mut Schedule, call_for_help: impl Fn()) -> Option<Box<Failure>> {
+    fn drive(&self, schedule: &mut Schedule, call_for_help: impl Fn()) -> Vec<Failure> {
         let groups = self.plan.group_count.volume();
         let batch = (groups / (self.shares as u64 * MAX_BATCH)).clamp(1, MAX_BATCH);
-        let mut grace = GRACE_TURNS;
+        let (mut grace, mut findings) = (GRACE_TURNS, Vec::new());
         for turn in (0..).take_while(|_| !self.is_cancelled()) {
             if turn == SOLO_TURNS {
                 call_for_help();
@@ -86,11 +95,15 @@ impl Spread<'_> {
             if schedule.is_done() || lowest > first_failed || grace == 0 {
                 break;
             }
-            if let Turn::Failed(seat, failure) = schedule.advance(None) {
-                self.first_failed.fetch_min(schedule.groups[seat.group].number, Relaxed);
-                return Some(failure);
+            if let Turn::Failed(seat, failure) = schedule.advance(|_| false) {
+                let key = findings.push_mut(*failure).key;
+                let Some(key) = key else {
+                    self.first_failed.fetch_min(schedule.groups[seat.group].number, Relaxed);
+                    break;
+                };
+                schedule.observer.tally.acknowledge(key);
             }
         }
-        None
+        findings
     }
 }

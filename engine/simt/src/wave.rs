@@ -1,7 +1,8 @@
 //! The state of one wave, and what an instruction is given to work on.
 
-use lanescope_target::LaneMask;
+use lanescope_target::{FindingKind, LaneMask, Note};
 
+use crate::checks::Key;
 use crate::columns::{Col, Columns};
 use crate::memory::Bus;
 use crate::output::Output;
@@ -21,6 +22,12 @@ pub struct WaveState {
     pub native: Option<Box<crate::gfx12::Registers>>,
 }
 
+impl WaveState {
+    pub fn new(columns: Columns, written: Vec<LaneMask>) -> Self {
+        Self { paths: Paths::default(), columns, written, first_item: 0, judged: false, native: None }
+    }
+}
+
 pub struct Context<'a> {
     pub bus: Bus<'a>,
     pub output: &'a mut Output,
@@ -31,6 +38,20 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub fn checks_nan(&self) -> bool {
+        self.bus.observer.checks.nans
+    }
+
+    /// The running instruction makes a NaN or an infinity from finite operands.
+    pub fn made_nan(
+        &mut self,
+        wave: &WaveState,
+        lanes: LaneMask,
+        describe: impl FnOnce() -> String,
+    ) -> Result<(), Fault> {
+        self.bus.observer.raise(FindingKind::Nan, wave, lanes, describe)
+    }
+
     /// Copies `size` bytes to the addresses in the first column from those in the second.
     pub fn copy(&mut self, wave: &mut WaveState, lanes: LaneMask, pointers: [Col; 2], size: u64) -> Result<(), Fault> {
         self.bus.copy(wave, lanes, pointers, size)?;
@@ -41,12 +62,38 @@ impl Context<'_> {
 
 /// Why an instruction refused to run. Boxed, so that an instruction's result fits in a register.
 #[derive(Debug)]
-pub struct Fault(pub Box<(LaneMask, String)>);
+pub struct Fault(pub Box<Refusal>);
+
+#[derive(Debug)]
+pub struct Refusal {
+    /// `None` if the instruction only touches watched memory.
+    pub kind: Option<FindingKind>,
+    pub lanes: LaneMask,
+    pub description: String,
+    pub notes: Vec<Note>,
+    /// For a finding that the dispatch can go on from.
+    pub key: Option<Key>,
+}
 
 impl Fault {
     #[cold]
     pub fn new(lanes: LaneMask, description: String) -> Self {
-        Self(Box::new((lanes, description)))
+        Self(Box::new(Refusal { kind: Some(FindingKind::Fault), lanes, description, notes: Vec::new(), key: None }))
+    }
+
+    pub fn of_kind(mut self, kind: FindingKind) -> Self {
+        self.0.kind = Some(kind);
+        self
+    }
+
+    pub fn watched() -> Self {
+        let mut fault = Self::new(LaneMask::NONE, String::new());
+        fault.0.kind = None;
+        fault
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.0.kind.is_none()
     }
 }
 

@@ -106,11 +106,12 @@ pub struct Finding {
     pub lanes: LaneMask,
     /// The guilty instruction. Hardware may have run past it.
     pub pc: Pc,
+    pub notes: Vec<Note>,
 }
 
 impl Finding {
     pub fn new(kind: FindingKind, error_name: impl Into<String>, description: String, lanes: LaneMask, pc: Pc) -> Self {
-        Self { kind, error_name: error_name.into(), description, lanes, pc }
+        Self { kind, error_name: error_name.into(), description, lanes, pc, notes: Vec::new() }
     }
 }
 

@@ -6,9 +6,9 @@ use std::task::Waker;
 
 use lanescope_simt::{Gpu, WIDTHS};
 use lanescope_target::{
-    Address, Allocation, Backend, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId,
-    Event, GroupPhase, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result,
-    Resume, Space, Wave, WaveId,
+    Address, Allocation, Backend, Call, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3,
+    DispatchId, Error, Event, FindingKind, GroupPhase, History, Inspect, Instruction, Judge, Lane, LaneMask, Origin,
+    Pc, Progress, Register, RegisterGroup, Result, Resume, Rewind, Space, Watch, WatchId, Watcher, Wave, WaveId,
 };
 
 /// Each call waits for at most one wave's turn. Dropping it fails whatever the program still waits for.
@@ -94,13 +94,51 @@ impl Device for BuiltinDevice {
         self.0.machine().shared_segment(wave)
     }
 
+    fn set_checks(&mut self, checks: &[FindingKind]) -> Result<()> {
+        self.0.machine().set_checks(checks);
+        Ok(())
+    }
+
+    fn history(&mut self) -> Result<&mut dyn History> {
+        if !self.0.machine().has_history() {
+            return Err(Error::Unsupported("no history is kept, since `historyMiB` is 0; launch with more".into()));
+        }
+        Ok(self)
+    }
+
     fn stop_at_launch(&mut self, stop: bool) -> Result<()> {
         self.0.machine().stop_at_launch(stop);
         Ok(())
     }
 }
 
+impl History for BuiltinDevice {
+    fn rewind(&mut self, wave: WaveId, lane: Lane, to: Rewind) -> Result<()> {
+        self.0.machine().rewind(wave, lane, to)
+    }
+
+    fn origin(&mut self, through: Option<(WaveId, Lane)>, address: Address, size: u64) -> Result<Origin> {
+        self.0.machine().origin(through, address, size)
+    }
+}
+
 impl Control for BuiltinDevice {
+    fn set_watch(&mut self, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
+        self.0.machine().set_watch(id, watch, watcher)
+    }
+
+    fn clear_watch(&mut self, id: WatchId) -> Result<()> {
+        self.0.machine().clear_watch(id)
+    }
+
+    fn park(&mut self, waves: &[WaveId]) -> Result<()> {
+        self.0.machine().park(waves)
+    }
+
+    fn call(&mut self, call: &Call, abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+        self.0.machine().call(call, abandon)
+    }
+
     fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
         self.0.machine().set_trap(pc, judge)
     }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use lanescope_target::{
-    Address, Cause, Control, Error, Event, Judge, Lane, LaneMask, Lead, Others, Pc, Register, Result, Resume,
-    Unavailable, WaveId,
+    Address, Call, Cause, Control, Error, Event, Judge, Lane, LaneMask, Lead, Others, Pc, Register, Result, Resume,
+    Unavailable, Watch, WatchId, Watcher, WaveId,
 };
 
 use super::lead::Following;
+use super::watches::DataBreakpoint;
 use super::{Machine, Mode};
+use crate::columns::Col;
 use crate::memory::private::Piece;
-use crate::memory::{Pointee, offset_within};
+use crate::memory::{Pointee, offset_within, word_from};
+use crate::observer::Spot;
 use crate::schedule::Seat;
 
 impl Control for Machine {
@@ -27,6 +30,32 @@ impl Control for Machine {
         Ok(())
     }
 
+    fn set_watch(&mut self, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
+        let address = self.flatten(watch.owner.map(|(wave, _)| wave), watch.address);
+        if watch.owner.is_none() && Pointee::of(address) != Pointee::Global {
+            return Err(Error::Failed("shared and private memory can be watched only from a work-item's frame".into()));
+        }
+        self.watches.insert(id, DataBreakpoint { watch, address, watcher });
+        self.share_out_watches();
+        Ok(())
+    }
+
+    fn clear_watch(&mut self, id: WatchId) -> Result<()> {
+        self.watches.remove(&id);
+        self.share_out_watches();
+        Ok(())
+    }
+
+    fn call(&mut self, call: &Call, abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+        self.run_call(call, abandon)
+    }
+
+    fn park(&mut self, waves: &[WaveId]) -> Result<()> {
+        self.parked = waves.iter().copied().collect();
+        self.wake();
+        Ok(())
+    }
+
     fn acknowledge_modules(&mut self) -> Result<()> {
         self.loads.acknowledged = self.loads.announced.min(self.loads.acknowledged + 1);
         if !self.is_halted() {
@@ -37,11 +66,15 @@ impl Control for Machine {
 
     fn resume(&mut self, resume: Resume) -> Result<()> {
         self.check_halted()?;
+        self.moment = None;
         match resume {
             Resume::All => {
-                self.conclude(|run| run.failure.is_some());
-                let groups = self.runs.iter_mut().flat_map(|run| &mut run.schedule.groups);
-                groups.flat_map(|group| &mut group.waves).for_each(|wave| wave.cause = None);
+                for run in &mut self.runs {
+                    let causes = std::mem::take(&mut run.causes).into_iter();
+                    run.causes = causes.filter(|&(member, _)| self.parked.contains(&run.id_of(member))).collect();
+                }
+                let is_fatal = |cause: &Cause| matches!(cause, Cause::Finding(finding) if finding.kind.is_fatal());
+                self.conclude(|run| run.failure.is_some() && !run.causes.values().any(is_fatal));
                 self.mode = Mode::Free;
             }
             Resume::Lead(lead, others) => self.start_following(lead, others)?,
@@ -60,28 +93,34 @@ impl Control for Machine {
         self.check_halted()?;
         let (address, size) = (self.flatten(Some(wave), address), bytes.len() as u64);
         match Pointee::of(address) {
-            Pointee::Code => return Err(Error::Unsupported("a kernel's code cannot be changed".into())),
-            Pointee::Global => {
-                let buffer = self.memory.find(address).ok_or(Unavailable::Memory(address))?;
-                let offset = offset_within(buffer.bytes.address(), buffer.bytes.size(), address, size);
-                buffer.bytes.write(offset.ok_or(Unavailable::Memory(address))?, bytes);
-            }
+            Pointee::Code => Err(Error::Unsupported("a kernel's code cannot be changed".into())),
+            Pointee::Global => self.write_global(address, bytes),
             Pointee::Local(number) => {
                 let (run, seat) = self.seat(wave)?;
                 let range = self.runs[run].local_range(number, address, size)?;
-                self.runs[run].schedule.groups[seat.group].local[range].copy_from_slice(bytes);
+                let group = self.runs[run].schedule.group_mut(seat.group);
+                group.local[range.clone()].copy_from_slice(bytes);
+                group.unwritten.get_mut(range).into_iter().for_each(|unwritten| unwritten.fill(false));
+                self.note_edit(run, self.runs[run].spot(Some((wave, lane)), address, size));
+                Ok(())
             }
             Pointee::Private(number) => {
                 let (run, seat) = self.seat(wave)?;
                 let (first, offset) = self.runs[run].private_place(seat, lane, number, address, size)?;
-                let state = &mut self.runs[run].schedule.wave_mut(seat).state;
+                let (state, lanes) = (&mut self.runs[run].schedule.wave_mut(seat).state, LaneMask::only(lane));
                 for (offset, &byte) in (offset..).zip(bytes) {
                     Piece::new(first, offset, 1).write(&mut state.columns, lane.index(), byte.into());
+                    state
+                        .columns
+                        .doubts_mut()
+                        .into_iter()
+                        .for_each(|doubts| doubts.write(lanes, Col(first), offset as usize, 1, None));
                 }
-                state.written[number] |= LaneMask::only(lane);
+                state.written[number] |= lanes;
+                self.note_edit(run, self.runs[run].spot(Some((wave, lane)), address, size));
+                Ok(())
             }
         }
-        Ok(())
     }
 
     fn write_register(
@@ -95,8 +134,10 @@ impl Control for Machine {
         self.check_halted()?;
         let (run, seat) = self.seat(wave)?;
         let schedule = &mut self.runs[run].schedule;
-        let plan = schedule.plan.clone();
-        Ok(plan.code.write_register(&mut schedule.wave_mut(seat).state, lane, register, offset, bytes)?)
+        let code = schedule.plan.code.clone();
+        code.write_register(&mut schedule.wave_mut(seat).state, lane, register, offset, bytes)?;
+        self.note_edit(run, None);
+        Ok(())
     }
 }
 
@@ -105,31 +146,72 @@ impl Machine {
         if self.is_halted() { Ok(()) } else { Err(Error::Running) }
     }
 
-    fn seat(&self, wave: WaveId) -> Result<(usize, Seat)> {
+    pub(super) fn seat(&self, wave: WaveId) -> Result<(usize, Seat)> {
         self.find(wave).ok_or(Error::NoSuchWave)
     }
 
     fn release(&mut self) {
         self.loads.released = self.loads.acknowledged;
+        self.wake();
+    }
+
+    fn wake(&mut self) {
+        self.runs.iter_mut().for_each(|run| run.schedule.idle_turns = 0);
         self.changed.notify_all();
+    }
+
+    fn write_global(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        let buffer = self.setting.memory.find(address).ok_or(Unavailable::Memory(address))?;
+        let offset = offset_within(buffer.bytes.address(), buffer.bytes.size(), address, bytes.len() as u64);
+        let offset = offset.ok_or(Unavailable::Memory(address))?;
+        for journal in self.runs.iter_mut().filter_map(|run| run.schedule.observer.journal.as_mut()) {
+            for (step, new) in (0..).step_by(8).zip(bytes.chunks(8)) {
+                let old = buffer.bytes.view().load(offset + step, new.len());
+                journal.record(
+                    None,
+                    LaneMask::below(1),
+                    new.len() as u8,
+                    |_| address + step,
+                    |_| (old, word_from(new)),
+                );
+            }
+        }
+        buffer.bytes.write(offset, bytes);
+        (0..self.runs.len())
+            .for_each(|run| self.note_edit(run, self.runs[run].spot(None, address, bytes.len() as u64)));
+        Ok(())
+    }
+
+    /// What was recorded after this moment no longer holds, and the change itself cannot be replayed.
+    pub(super) fn note_edit(&mut self, run: usize, spot: Option<Spot>) {
+        let run = &mut self.runs[run];
+        self.moment = None;
+        if let Some(record) = &mut run.record {
+            record.drop_future(&mut run.schedule);
+            record.checkpoint(&mut run.schedule, Some(spot));
+        }
     }
 
     fn start_following(&mut self, lead: Lead, others: Others) -> Result<()> {
         let (index, seat) = self.seat(lead.wave)?;
-        if self.runs[index].failure.is_some() {
-            let id = self.runs[index].id();
+        let run = &mut self.runs[index];
+        if run.failure.is_some() {
+            let id = run.id();
             self.conclude(|run| run.id() == id);
             self.report(Event::LeadEnded);
             return Ok(());
         }
-        self.runs[index].schedule.wave_mut(seat).cause = None;
+        run.causes.remove(&run.schedule.member(seat));
         for run in self.runs.iter_mut().filter(|_| others == Others::Run) {
             // A trap that is gone holds no wave.
-            let is_freed =
-                |&seat: &Seat| matches!(run.schedule.wave(seat).cause, Some(Cause::Trap(_))) && !run.is_at_trap(seat);
-            for seat in run.seats().filter(is_freed).collect::<Vec<_>>() {
-                run.schedule.wave_mut(seat).cause = None;
-            }
+            let causes = std::mem::take(&mut run.causes).into_iter().filter(|(member, cause)| {
+                let is_at_trap = run.schedule.seat_of(*member).is_some_and(|seat| run.is_at_trap(seat));
+                !matches!(cause, Cause::Trap(_))
+                    || is_at_trap
+                    || !self.watches.is_empty()
+                    || self.parked.contains(&run.id_of(*member))
+            });
+            run.causes = causes.collect();
         }
         self.mode = Mode::Following(Following { lead, others, moved: false });
         Ok(())

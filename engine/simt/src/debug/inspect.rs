@@ -58,7 +58,7 @@ impl Inspect for Machine {
             Pointee::Local(number) => variable(&plan()?.locals, number, Space::Shared)?,
             Pointee::Private(number) => variable(&plan()?.code.layout().privates, number, Space::Private)?,
             Pointee::Global => {
-                let buffer = self.memory.find(flat)?;
+                let buffer = self.setting.memory.find(flat)?;
                 (buffer.bytes.address(), buffer.bytes.size(), Space::Global)
             }
         };
@@ -76,7 +76,7 @@ impl Machine {
         self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
     }
 
-    fn read(
+    pub(super) fn read(
         &self,
         resident: Option<(&Run, Seat)>,
         lane: Lane,
@@ -86,7 +86,7 @@ impl Machine {
         let (size, outside) = (bytes.len() as u64, || Unavailable::Memory(address));
         match Pointee::of(address) {
             Pointee::Global => {
-                let buffer = self.memory.find(address).ok_or_else(outside)?;
+                let buffer = self.setting.memory.find(address).ok_or_else(outside)?;
                 let offset =
                     offset_within(buffer.bytes.address(), buffer.bytes.size(), address, size).ok_or_else(outside)?;
                 buffer.bytes.read(offset, bytes);

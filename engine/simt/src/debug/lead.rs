@@ -33,85 +33,107 @@ impl Following {
 
 impl Machine {
     pub(super) fn follow(&mut self, mut following: Following) {
-        if following.others == Others::Run && self.run_another(&following.lead).is_break() {
-            return;
+        if following.others == Others::Run {
+            self.run_another(&following.lead);
         }
-        let Some((run, seat)) = self.find(following.lead.wave) else { return self.stop(Event::LeadEnded) };
-        let outcome = (0..MOVES).try_for_each(|_| self.move_lead(&mut following, run, seat));
-        if outcome.is_continue() || !self.is_halted() {
+        for _ in 0..MOVES {
+            match self.find(following.lead.wave) {
+                _ if self.is_halted() => return,
+                None => return self.stop(Event::LeadEnded),
+                Some((run, seat)) if self.move_lead(&mut following, run, seat).is_break() => break,
+                Some(_) => {}
+            }
+        }
+        if !self.is_halted() {
             self.mode = Mode::Following(following);
         }
     }
 
-    /// Breaks at a finding. Dispatches that have not begun wait, as their launch may be a stop.
-    fn run_another(&mut self, lead: &Lead) -> ControlFlow<()> {
+    /// Dispatches that have not begun wait, as their launch may be a stop.
+    fn run_another(&mut self, lead: &Lead) {
         let index = self.next_run();
         let run = &mut self.runs[index];
-        if run.has_begun() && run.failure.is_none() {
-            match run.schedule.advance(run.seat_of(lead.wave)) {
+        if run.has_begun() && run.failure.is_none() && !run.is_in_past() {
+            match run.advance(&self.parked, Some(lead.wave)) {
                 Turn::Taken => {}
                 Turn::Trap(seat) => drop(self.hold_at_trap(index, seat)),
-                Turn::Failed(seat, failure) => {
-                    self.fail(index, seat, *failure);
-                    return Break(());
-                }
+                Turn::Failed(seat, failure) => self.fail(index, seat, *failure),
             }
         }
-        Continue(())
     }
 
     /// Runs one instruction of the lead's wave, or some of what it waits for. Breaks when the turn is over.
     fn move_lead(&mut self, following: &mut Following, index: usize, seat: Seat) -> ControlFlow<()> {
         let (run, lane) = (&self.runs[index], following.lead.lane);
         let wave = run.schedule.wave(seat);
-        let (paths, is_active) = (&wave.state.paths, wave.state.paths.active.contains(lane));
+        let (paths, is_active, can_run) = (&wave.state.paths, wave.state.paths.active.contains(lane), wave.can_run());
         if !paths.live.contains(lane) {
             self.end_lead(index, seat);
             return Break(());
         }
         // A lane that waits at a barrier is in the middle of that instruction.
         following.moved |= !is_active && paths.parked_lanes().contains(lane);
-        if !wave.can_run() {
-            self.open_barrier(index, seat.group);
-            return Break(());
-        }
         let arrived = is_active && following.has_arrived(run.schedule.plan.code.pc(paths.op));
-        let hit = (run.is_at_trap(seat) && !wave.state.judged)
-            .then(|| self.judge(index, seat))
-            .filter(|hit| hit.contains(lane));
-        if hit.is_some() || arrived {
-            self.runs[index].give_cause(seat, hit.map_or(Cause::Stepped, Cause::Trap));
+        if run.is_at_trap(seat) && !wave.state.judged {
+            self.stop_if_hit(following, index, seat)?;
+        }
+        let run = &mut self.runs[index];
+        if arrived {
+            run.give_cause(seat, Cause::Stepped);
             self.stop(Event::Stopped);
             return Break(());
         }
-        following.moved |= is_active;
-        if let Turn::Failed(seat, failure) = self.runs[index].schedule.run(seat, 1) {
-            self.fail(index, seat, *failure);
-            return Break(());
+        let (member, is_in_past) = (run.schedule.member(seat), run.is_in_past());
+        let is_next = if is_in_past {
+            run.record.as_ref().and_then(|record| record.next_runner()) == Some(member)
+        } else {
+            can_run
+        };
+        following.moved |= is_active && is_next;
+        let turn = match (is_in_past, is_next) {
+            (true, _) => self.replay(index, if is_next { 1 } else { SLICE }),
+            (false, true) => run.schedule.run(seat, 1),
+            (false, false) => self.open_barrier(index, seat.group),
+        };
+        match turn {
+            Turn::Taken => {}
+            Turn::Trap(other) if other == seat => self.stop_if_hit(following, index, seat)?,
+            Turn::Trap(other) => drop(self.judge(index, other)),
+            Turn::Failed(seat, failure) => self.fail(index, seat, *failure),
         }
-        Continue(())
+        if is_next { Continue(()) } else { Break(()) }
+    }
+
+    fn stop_if_hit(&mut self, following: &Following, run: usize, seat: Seat) -> ControlFlow<()> {
+        let lanes = self.judge(run, seat);
+        if !lanes.contains(following.lead.lane) {
+            return Continue(());
+        }
+        self.runs[run].give_cause(seat, Cause::Trap(lanes));
+        self.stop(Event::Stopped);
+        Break(())
     }
 
     /// Gives a turn to the group's next wave that is not at the barrier yet, or opens it.
-    fn open_barrier(&mut self, run: usize, group: usize) {
-        let schedule = &mut self.runs[run].schedule;
-        let resident = &mut schedule.groups[group];
+    fn open_barrier(&mut self, run: usize, group: usize) -> Turn {
+        let run = &mut self.runs[run];
+        let resident = run.schedule.group_mut(group);
         let late =
             (resident.next..resident.waves.len()).chain(0..resident.next).find(|&wave| resident.waves[wave].can_run());
-        resident.next = late.map_or(0, |wave| wave + 1);
-        match late.map(|wave| schedule.run(Seat { group, wave }, SLICE)).or_else(|| schedule.settle(group)) {
-            Some(Turn::Trap(seat)) => drop(self.judge(run, seat)),
-            Some(Turn::Failed(seat, failure)) => self.fail(run, seat, *failure),
-            Some(Turn::Taken) | None => {}
-        }
+        let Some(wave) = late else { return run.schedule.settle(group).unwrap_or(Turn::Taken) };
+        resident.next = wave + 1;
+        run.causes.remove(&run.schedule.member(Seat { group, wave }));
+        run.schedule.run(Seat { group, wave }, SLICE)
     }
 
     /// If the lane was its group's last, the next group takes its place, so that there is still something to look at.
     fn end_lead(&mut self, run: usize, seat: Seat) {
-        let schedule = &mut self.runs[run].schedule;
-        if schedule.groups[seat.group].waves.iter().all(|wave| wave.state.paths.live.is_empty()) {
-            schedule.settle(seat.group);
-            schedule.admit();
+        let run = &mut self.runs[run];
+        if !run.is_in_past()
+            && run.schedule.groups[seat.group].waves.iter().all(|wave| wave.state.paths.live.is_empty())
+        {
+            run.schedule.settle(seat.group);
+            run.schedule.admit();
         }
         self.stop(Event::LeadEnded);
     }

@@ -1,32 +1,40 @@
 //! The GPU under a debugger. Everything runs under one lock, a turn at a time and in one fixed order.
 
+mod call;
 mod control;
 mod inspect;
 mod lead;
+mod origin;
+mod rewind;
 mod run;
 mod table;
 mod turns;
+mod watches;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use lanescope_target::{DispatchId, Event, Judge, Pc, Progress, WaveId};
+use lanescope_target::{DispatchId, Event, FindingKind, Judge, Pc, Progress, WatchId, WaveId};
 use parking_lot::{Condvar, MutexGuard};
 
 use self::lead::Following;
+use self::rewind::{Found, Search};
 use self::run::Run;
 use self::turns::Gathering;
+use self::watches::DataBreakpoint;
+use crate::checks::Checks;
+use crate::history::{Ledger, Transfer};
 use crate::launch::{LaunchError, Outcome, Plan};
-use crate::memory::GlobalMemory;
 use crate::output::Output;
 use crate::program::Program;
-use crate::schedule::Seat;
+use crate::schedule::{Seat, Setting};
 use crate::spirv::LoadError;
 
-/// How many finished dispatches are remembered.
-const HISTORY: usize = 64;
+/// How many finished dispatches are listed.
+const LISTED: usize = 64;
 
 enum Mode {
     Halted,
@@ -34,21 +42,29 @@ enum Mode {
     /// A wave has hit a trap, and the others have their chance to.
     Gathering(Gathering),
     Following(Following),
+    Rewinding(DispatchId, Search),
 }
 
 /// It starts halted.
 pub struct Machine {
-    memory: Arc<GlobalMemory>,
+    setting: Setting,
     mode: Mode,
     programs: Vec<Arc<Program>>,
     traps: HashMap<Pc, Arc<dyn Judge>>,
+    watches: BTreeMap<WatchId, DataBreakpoint>,
+    parked: HashSet<WaveId>,
     stops_at_launch: bool,
     /// In launch order.
     runs: Vec<Run>,
     /// Counts the turns, which go round the runs.
     turn: usize,
     next_wave: u64,
-    history: VecDeque<Progress>,
+    finished: VecDeque<Progress>,
+    /// In bytes, for the ledger and the records together.
+    history_budget: usize,
+    ledger: Ledger,
+    /// The latest origin that can be gone to.
+    moment: Option<(DispatchId, Found)>,
     /// Of the dispatches whose launchers have yet to notice that they ended.
     outcomes: HashMap<DispatchId, Result<Outcome, LaunchError>>,
     loads: Loads,
@@ -68,17 +84,22 @@ struct Loads {
 }
 
 impl Machine {
-    pub(crate) fn new(memory: Arc<GlobalMemory>) -> Self {
+    pub(crate) fn new(setting: Setting, history_budget: usize) -> Self {
         Self {
-            memory,
+            setting,
             mode: Mode::Halted,
             programs: Vec::new(),
             traps: HashMap::new(),
+            watches: BTreeMap::new(),
+            parked: HashSet::new(),
             stops_at_launch: false,
             runs: Vec::new(),
             turn: 0,
             next_wave: 1,
-            history: VecDeque::new(),
+            finished: VecDeque::new(),
+            history_budget,
+            ledger: Ledger::default(),
+            moment: None,
             outcomes: HashMap::new(),
             loads: Loads::default(),
             events: VecDeque::new(),
@@ -101,6 +122,31 @@ impl Machine {
         self.stops_at_launch = stop;
     }
 
+    /// A check that is turned on in the middle of a dispatch knows nothing of what came before.
+    pub fn set_checks(&mut self, kinds: &[FindingKind]) {
+        self.setting.checks = Checks::of(kinds);
+        self.runs.iter_mut().for_each(|run| run.schedule.observer.set_checks(self.setting.checks));
+    }
+
+    pub fn has_history(&self) -> bool {
+        self.history_budget > 0
+    }
+
+    pub(crate) fn note_allocation(&mut self, bytes: Range<u64>) {
+        self.ledger.allocated(bytes);
+        self.trim_ledger();
+    }
+
+    pub(crate) fn note_transfer(&mut self, transfer: Transfer) {
+        self.ledger.transferred(transfer, &self.setting.memory);
+        self.trim_ledger();
+    }
+
+    fn trim_ledger(&mut self) {
+        let records = self.runs.iter().filter_map(|run| Some(run.record.as_ref()?.size + self.history_budget / 4));
+        self.ledger.trim(self.history_budget.saturating_sub(records.sum()));
+    }
+
     pub(crate) fn report(&mut self, event: Event) {
         self.events.push_back(event);
         self.waker.wake_by_ref();
@@ -108,6 +154,14 @@ impl Machine {
 
     fn is_halted(&self) -> bool {
         matches!(self.mode, Mode::Halted)
+    }
+
+    fn has_work(&self) -> bool {
+        match self.mode {
+            Mode::Halted => false,
+            Mode::Free => self.runs.iter().any(|run| !run.is_held()),
+            _ => true,
+        }
     }
 
     fn stop(&mut self, event: Event) {
@@ -138,13 +192,15 @@ impl Machine {
             return Err(LaunchError::Cancelled);
         }
         let (id, changed) = (plan.dispatch.id, this.changed.clone());
-        let mut run = Run::new(plan, this.memory.clone(), WaveId(this.next_wave));
+        let mut run = Run::new(plan, &this.setting, WaveId(this.next_wave), this.history_budget);
         this.traps.keys().for_each(|&pc| run.mark_trap(pc, true));
         this.next_wave = run.waves.end;
         this.runs.push(run);
+        this.share_out_watches();
+        changed.notify_all();
         loop {
             // One thread is enough to take all the turns, and it is the oldest dispatch's.
-            while !this.is_halted() && this.runs.first().is_some_and(|run| run.id() == id) {
+            while this.has_work() && this.runs.first().is_some_and(|run| run.id() == id) {
                 this.take_turn();
                 MutexGuard::bump(&mut this);
             }
@@ -156,7 +212,7 @@ impl Machine {
     }
 
     /// Ends every load and launch, now and later.
-    pub fn shut_down(&mut self) {
+    pub(crate) fn shut_down(&mut self) {
         self.is_shut_down = true;
         self.cancel(|_| true);
     }
@@ -167,7 +223,8 @@ impl Machine {
         }
         match &self.mode {
             Mode::Following(following) if self.find(following.lead.wave).is_none() => self.stop(Event::LeadEnded),
-            Mode::Gathering(_) if !self.runs.iter().any(Run::has_cause) => self.mode = Mode::Free,
+            Mode::Rewinding(id, _) if self.index_of(*id).is_none() => self.stop(Event::LeadEnded),
+            Mode::Gathering(gathering) if self.index_of(gathering.dispatch).is_none() => self.mode = Mode::Free,
             _ => {}
         }
         self.changed.notify_all();
@@ -175,16 +232,38 @@ impl Machine {
 
     /// Hands the dispatches that pass `is_over` back to their launchers.
     fn conclude(&mut self, is_over: impl Fn(&Run) -> bool) {
-        for run in self.runs.extract_if(.., |run| is_over(run)) {
-            if self.history.len() == HISTORY {
-                self.history.pop_front();
+        while let Some(index) = self.runs.iter().position(&is_over) {
+            let mut run = self.runs.remove(index);
+            if self.finished.len() == LISTED {
+                self.finished.pop_front();
             }
-            self.history.push_back(Progress { resident: 0, ..run.progress() });
+            self.finished.push_back(Progress { resident: 0, ..run.progress() });
+            for finding in &run.findings {
+                let count = finding.key.map_or(1, |key| run.schedule.observer.tally.count(key));
+                if count > 1 {
+                    self.report(Event::Notice(format!("This came up {count} times in the dispatch: {finding}")));
+                }
+            }
+            if let Some(record) = run.record.take() {
+                let (plan, is_complete) = (run.schedule.plan.clone(), record.is_complete);
+                self.ledger.dispatched(plan, record.into_journals(&mut run.schedule), is_complete);
+                self.trim_ledger();
+            }
             let id = run.id();
-            self.outcomes
-                .insert(id, Ok(Outcome { output: Output::join(vec![run.schedule.output]), failure: run.failure }));
+            self.outcomes.insert(
+                id,
+                Ok(Outcome {
+                    output: Output::join(&[run.schedule.output]),
+                    findings: Vec::new(),
+                    failure: run.failure,
+                }),
+            );
             self.changed.notify_all();
         }
+    }
+
+    fn index_of(&self, dispatch: DispatchId) -> Option<usize> {
+        self.runs.iter().position(|run| run.id() == dispatch)
     }
 
     /// The index of the wave's run, and its seat there, if its group is resident.

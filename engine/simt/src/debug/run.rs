@@ -1,29 +1,37 @@
 //! One dispatch under the debugger.
 
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Cause, DispatchId, Pc, Placement, Progress, Wave, WaveId};
+use lanescope_target::{Cause, DispatchId, Lane, Pc, Placement, Progress, Wave, WaveId};
 
-use crate::group::Resident;
+use crate::history::{Record, Replayed, Time};
 use crate::launch::{Failure, Plan};
-use crate::memory::GlobalMemory;
-use crate::schedule::{Schedule, Seat};
+use crate::memory::Pointee;
+use crate::observer::{Member, Owner, Spot};
+use crate::schedule::{Schedule, Seat, Setting, Turn};
 
 pub struct Run {
     pub schedule: Schedule,
+    pub record: Option<Record>,
     /// The ids of its waves, in launch order.
     pub waves: Range<u64>,
+    /// Why waves wait for the debugger.
+    pub causes: BTreeMap<Member, Cause>,
+    /// Those that it went on from.
+    pub findings: Vec<Failure>,
     pub failure: Option<Failure>,
 }
 
 impl Run {
-    pub fn new(plan: Plan, memory: Arc<GlobalMemory>, WaveId(first): WaveId) -> Self {
+    pub fn new(plan: Plan, setting: &Setting, WaveId(first): WaveId, history_budget: usize) -> Self {
         let groups = plan.group_count.volume();
         let waves = first..first + groups * plan.waves_per_group;
-        let mut schedule = Schedule::new(Arc::new(plan), memory, 1);
+        let mut schedule = Schedule::new(Arc::new(plan), setting, 1);
         schedule.pending = 0..groups;
-        Self { schedule, waves, failure: None }
+        let record = (history_budget > 0).then(|| Record::new(&mut schedule, history_budget));
+        Self { schedule, record, waves, causes: BTreeMap::new(), findings: Vec::new(), failure: None }
     }
 
     pub fn id(&self) -> DispatchId {
@@ -34,8 +42,13 @@ impl Run {
         self.schedule.pending.start > 0
     }
 
-    pub fn has_cause(&self) -> bool {
-        self.seats().any(|seat| self.schedule.wave(seat).cause.is_some())
+    pub fn is_in_past(&self) -> bool {
+        self.record.as_ref().is_some_and(Record::is_in_past)
+    }
+
+    /// Whether a whole round has found nothing that may run.
+    pub fn is_held(&self) -> bool {
+        self.schedule.idle_turns > self.schedule.groups.len()
     }
 
     pub fn progress(&self) -> Progress {
@@ -61,10 +74,26 @@ impl Run {
 
     pub fn give_cause(&mut self, seat: Seat, cause: Cause) {
         // It passes a trap that is planted under it from now on.
-        let passes = !self.is_at_trap(seat);
-        let Resident { state, cause: own, .. } = self.schedule.wave_mut(seat);
-        state.judged |= passes;
-        *own = Some(cause);
+        if !self.is_at_trap(seat) {
+            self.schedule.wave_mut(seat).state.judged = true;
+        }
+        self.causes.insert(self.schedule.member(seat), cause);
+    }
+
+    /// Gives a turn to the next wave that has no cause, and is neither parked nor the lead.
+    pub fn advance(&mut self, parked: &HashSet<WaveId>, lead: Option<WaveId>) -> Turn {
+        let (first, per_group) = (self.waves.start, self.schedule.plan.waves_per_group);
+        self.schedule.advance(|member| {
+            let id = wave_id(first, per_group, member);
+            self.causes.contains_key(&member) || lead == Some(id) || (!parked.is_empty() && parked.contains(&id))
+        })
+    }
+
+    /// See [`Record::replay`]. A wave that moves loses its cause.
+    pub fn replay(&mut self, limit: i64, until: Option<Time>) -> Replayed {
+        let Some(record) = &mut self.record else { return Replayed::Interval(true) };
+        record.next_runner().inspect(|member| drop(self.causes.remove(member)));
+        record.replay(&mut self.schedule, limit, until)
     }
 
     pub fn seats(&self) -> impl Iterator<Item = Seat> {
@@ -72,26 +101,50 @@ impl Run {
         groups.flat_map(|(group, resident)| (0..resident.waves.len()).map(move |wave| Seat { group, wave }))
     }
 
-    pub fn seat_of(&self, WaveId(id): WaveId) -> Option<Seat> {
-        let (number, per_group) = (id.checked_sub(self.waves.start)?, self.schedule.plan.waves_per_group);
-        let group = self.schedule.groups.binary_search_by_key(&(number / per_group), |group| group.number).ok()?;
-        let wave = (number % per_group) as usize;
-        (wave < self.schedule.groups[group].waves.len()).then_some(Seat { group, wave })
+    pub fn id_of(&self, member: Member) -> WaveId {
+        wave_id(self.waves.start, self.schedule.plan.waves_per_group, member)
+    }
+
+    pub fn member_of(&self, WaveId(id): WaveId) -> Option<Member> {
+        let (number, per_group) =
+            (self.waves.contains(&id).then(|| id - self.waves.start)?, self.schedule.plan.waves_per_group);
+        Some(Member { group: number / per_group, wave: (number % per_group) as usize })
+    }
+
+    pub fn seat_of(&self, wave: WaveId) -> Option<Seat> {
+        self.schedule.seat_of(self.member_of(wave)?)
+    }
+
+    /// Some bytes as a lane sees them. `None` if they are local or private, and the lane is not of this dispatch.
+    pub fn spot(&self, viewer: Option<(WaveId, Lane)>, address: u64, size: u64) -> Option<Spot> {
+        let viewer = viewer.and_then(|(wave, lane)| Some((self.member_of(wave)?, lane)));
+        let owner = match Pointee::of(address) {
+            Pointee::Global | Pointee::Code => Owner::Everyone,
+            Pointee::Local(_) => Owner::Group(viewer?.0.group),
+            Pointee::Private(_) => Owner::Lane(viewer?.0, viewer?.1),
+        };
+        let start = self.schedule.plan.canonical(address);
+        Some(Spot { bytes: start..start.saturating_add(size), owner })
     }
 
     /// `None` if the wave has ended. One that waits at a barrier is shown before it, with the lanes that came.
     pub fn row(&self, seat: Seat) -> Option<Wave> {
-        let (plan, group, wave) = (&self.schedule.plan, &self.schedule.groups[seat.group], self.schedule.wave(seat));
+        let (plan, wave, member) = (&self.schedule.plan, self.schedule.wave(seat), self.schedule.member(seat));
         let position = wave.state.paths.positions().next()?;
+        let group = self.schedule.groups[seat.group].id;
         Some(Wave {
-            id: WaveId(self.waves.start + group.number * plan.waves_per_group + seat.wave as u64),
-            placement: Some(Placement { dispatch: plan.dispatch.clone(), group: group.id, index: seat.wave as u32 }),
+            id: self.id_of(member),
+            placement: Some(Placement { dispatch: plan.dispatch.clone(), group, index: seat.wave as u32 }),
             width: plan.width,
             live: wave.state.paths.live,
             active: position.lanes,
             pc: plan.code.pc(position.op),
             at_barrier: !wave.can_run(),
-            cause: wave.cause.clone(),
+            cause: self.causes.get(&member).cloned(),
         })
     }
+}
+
+fn wave_id(first: u64, per_group: u64, member: Member) -> WaveId {
+    WaveId(first + member.group * per_group + member.wave as u64)
 }

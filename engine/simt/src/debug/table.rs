@@ -18,7 +18,7 @@ impl Machine {
     }
 
     pub fn dispatches(&self) -> Vec<Progress> {
-        self.history.iter().cloned().chain(self.runs.iter().map(Run::progress)).collect()
+        self.finished.iter().cloned().chain(self.runs.iter().map(Run::progress)).collect()
     }
 
     pub fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
@@ -27,15 +27,13 @@ impl Machine {
                 let groups = past.dispatch.group_count();
                 past.dispatch.id == dispatch && groups.holds(group) && past.finished == Some(groups.volume())
             };
-            return if self.history.iter().any(completed) { GroupPhase::Finished } else { GroupPhase::Absent };
+            return if self.finished.iter().any(completed) { GroupPhase::Finished } else { GroupPhase::Absent };
         };
         let groups = schedule.plan.group_count;
         match groups.holds(group).then(|| groups.index_of(group)) {
             None => GroupPhase::Absent,
             Some(number) if schedule.pending.contains(&number) => GroupPhase::Waiting,
-            Some(number) if schedule.groups.binary_search_by_key(&number, |group| group.number).is_ok() => {
-                GroupPhase::Resident
-            }
+            Some(number) if schedule.place_of(number).is_some() => GroupPhase::Resident,
             Some(_) => GroupPhase::Finished,
         }
     }

@@ -1,10 +1,13 @@
 //! A wave's accesses to memory. Each passes [`Bus::admit`], for all its lanes, before it has any effect.
 
-use lanescope_target::{Lane, LaneMask};
+use std::sync::atomic::Ordering;
+
+use lanescope_target::{Lane, LaneMask, Note};
 
 use super::private::Piece;
 use super::{GlobalCache, Pointee, Variable, offset_within, variable_start, word_from, word_into};
 use crate::columns::{Col, each_lane};
+use crate::observer::Observer;
 use crate::wave::{Fault, WaveState};
 
 /// Runs a loop over lanes with `$size` as a constant, for the common sizes.
@@ -34,19 +37,31 @@ pub struct Field {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
-    writes: bool,
-    size: u64,
+    pub(super) writes: bool,
+    pub(super) size: u64,
     /// The address bits that must be clear.
     misaligned: u64,
+    pub(super) atomic: Option<Ordering>,
+    /// The column that is written, if there is just one.
+    pub(super) value: Option<Col>,
 }
 
 impl Access {
     pub const fn read(size: u64) -> Self {
-        Self { writes: false, size, misaligned: 0 }
+        Self { writes: false, size, misaligned: 0, atomic: None, value: None }
     }
 
     pub const fn write(size: u64) -> Self {
-        Self { writes: true, size, misaligned: 0 }
+        Self { writes: true, ..Self::read(size) }
+    }
+
+    pub const fn atomic(self, ordering: Ordering) -> Self {
+        Self { atomic: Some(ordering), ..self }
+    }
+
+    /// Writes of one value do not race with each other.
+    pub const fn of(self, value: Col) -> Self {
+        Self { value: Some(value), ..self }
     }
 
     pub const fn aligned(self, alignment: u64) -> Self {
@@ -57,14 +72,14 @@ impl Access {
 /// An allocation or a variable.
 #[derive(Clone, Copy)]
 pub struct Region {
-    start: u64,
+    pub(super) start: u64,
     size: u64,
-    writable: bool,
-    home: Home,
+    pub(super) writable: bool,
+    pub(super) home: Home,
 }
 
 #[derive(Clone, Copy)]
-enum Home {
+pub(super) enum Home {
     Global { index: usize },
     Local { at: u32 },
     Private { number: u32, at: u32 },
@@ -79,9 +94,24 @@ pub enum Reach {
     Scattered,
 }
 
+impl Reach {
+    #[inline]
+    fn may_be_global(self) -> bool {
+        match self {
+            Self::Point(region, _) | Self::Region(region) => matches!(region.home, Home::Global { .. }),
+            Self::Scattered => true,
+        }
+    }
+}
+
 pub struct Bus<'a> {
     pub global: &'a mut GlobalCache,
     pub local: &'a mut [u8],
+    /// For each byte of `local`, while that is checked.
+    pub unwritten: &'a mut [bool],
+    pub observer: &'a mut Observer,
+    /// Whether the observer looks at accesses before they happen.
+    pub is_observed: bool,
     pub locals: &'a [Option<Variable>],
     pub privates: &'a [Option<Variable>],
 }
@@ -90,6 +120,22 @@ impl Bus<'_> {
     /// Checks an access by `lanes`, at the addresses in the column `pointer`.
     #[inline]
     pub fn admit(&mut self, wave: &WaveState, lanes: LaneMask, pointer: Col, access: Access) -> Result<Reach, Fault> {
+        if !self.is_observed {
+            return self.check_bounds(wave, lanes, pointer, access);
+        }
+        self.trust(wave, lanes, pointer, "decides an address")?;
+        let reach = self.check_bounds(wave, lanes, pointer, access)?;
+        self.observe(wave, lanes, pointer, access, reach).map(|()| reach)
+    }
+
+    #[inline]
+    fn check_bounds(
+        &mut self,
+        wave: &WaveState,
+        lanes: LaneMask,
+        pointer: Col,
+        access: Access,
+    ) -> Result<Reach, Fault> {
         let first = wave.columns.first(lanes, pointer);
         if let Some(region) = self.region(first)
             && let Some(limit) = region.size.checked_sub(access.size)
@@ -118,7 +164,7 @@ impl Bus<'_> {
         let guilty: LaneMask = lanes.iter().filter(|lane| !self.allows(addresses[lane.index()], access)).collect();
         match guilty.lowest() {
             None => Ok(Reach::Scattered),
-            Some(lane) => Err(Fault::new(guilty, self.describe(addresses[lane.index()], access))),
+            Some(lane) => Err(self.refuse(guilty, addresses[lane.index()], access)),
         }
     }
 
@@ -131,7 +177,7 @@ impl Bus<'_> {
     }
 
     #[inline(always)]
-    fn region(&mut self, address: u64) -> Option<Region> {
+    pub(super) fn region(&mut self, address: u64) -> Option<Region> {
         let variable = |size, home| Region { start: variable_start(address), size, writable: true, home };
         match Pointee::of(address) {
             Pointee::Private(number) => {
@@ -151,27 +197,38 @@ impl Bus<'_> {
         }
     }
 
-    fn describe(&mut self, address: u64, access: Access) -> String {
-        let (verdict, place) = match self.region(address) {
+    fn refuse(&mut self, lanes: LaneMask, address: u64, access: Access) -> Fault {
+        let (verdict, place, notes) = match self.region(address) {
             None => self.global.memory.explain(address),
             Some(region) => {
-                let (offset, size) = (address.wrapping_sub(region.start) as i64, region.size);
-                let place = format!("offset {offset} of the {size}-byte {}", self.name(region));
-                if offset_within(region.start, size, address, access.size).is_none() {
-                    ("out-of-bounds", place)
+                let (place, notes) =
+                    (self.place(region, address.wrapping_sub(region.start) as i64), self.notes(region));
+                if offset_within(region.start, region.size, address, access.size).is_none() {
+                    ("out-of-bounds", place, notes)
                 } else if address & access.misaligned != 0 {
-                    ("misaligned", format!("{place}; it must be aligned to {} bytes", access.misaligned + 1))
+                    ("misaligned", format!("{place}; it must be aligned to {} bytes", access.misaligned + 1), notes)
                 } else {
-                    ("forbidden", format!("{place}, which is read-only"))
+                    ("forbidden", format!("{place}, which is read-only"), notes)
                 }
             }
         };
         let verb = if access.writes { "write" } else { "read" };
         let unit = if access.size == 1 { "byte" } else { "bytes" };
-        format!("{verdict} {verb} of {} {unit} at {address:#x}: {place}", access.size)
+        let mut fault =
+            Fault::new(lanes, format!("{verdict} {verb} of {} {unit} at {address:#x}: {place}", access.size));
+        fault.0.notes = notes;
+        fault
     }
 
-    fn name(&self, region: Region) -> String {
+    pub(super) fn place(&self, region: Region, offset: i64) -> String {
+        format!("offset {offset} of the {}-byte {}", region.size, self.name(region))
+    }
+
+    pub(super) fn notes(&self, region: Region) -> Vec<Note> {
+        if let Home::Global { index } = region.home { self.global.buffer(index).notes() } else { Vec::new() }
+    }
+
+    pub(super) fn name(&self, region: Region) -> String {
         let (space, variable) = match Pointee::of(region.start) {
             Pointee::Local(number) => ("local", &self.locals[number]),
             Pointee::Private(number) => ("private", &self.privates[number]),
@@ -186,6 +243,25 @@ impl Bus<'_> {
     /// Reads one field of an admitted access into `out`.
     #[inline]
     pub fn load(&mut self, wave: &mut WaveState, lanes: LaneMask, pointer: Col, reach: Reach, field: Field, out: Col) {
+        self.load_values(wave, lanes, pointer, reach, field, out);
+        if wave.columns.doubts().is_some() {
+            self.load_doubt(wave, lanes, pointer, reach, field, out);
+        }
+        if let Some(journal) = self.observer.journal.as_mut().filter(|_| reach.may_be_global()) {
+            journal.note_read(wave.columns.digest(lanes, out));
+        }
+    }
+
+    #[inline]
+    fn load_values(
+        &mut self,
+        wave: &mut WaveState,
+        lanes: LaneMask,
+        pointer: Col,
+        reach: Reach,
+        field: Field,
+        out: Col,
+    ) {
         let size = usize::from(field.size);
         match reach {
             Reach::Point(Region { home: Home::Private { at, .. }, .. }, offset) => {
@@ -232,6 +308,12 @@ impl Bus<'_> {
         field: Field,
         input: Col,
     ) {
+        if self.observer.journal.is_some() && reach.may_be_global() {
+            self.journal_store(wave, lanes, pointer, reach, field, input);
+        }
+        if wave.columns.doubts().is_some() {
+            self.store_doubt(wave, lanes, pointer, reach, field, input);
+        }
         let size = usize::from(field.size);
         match reach {
             Reach::Point(Region { home: Home::Private { number, at }, .. }, offset) => {
@@ -278,7 +360,13 @@ impl Bus<'_> {
     ) -> u64 {
         let Some((region, offset)) = self.locate(reach, address) else { return 0 };
         if let Home::Global { index } = region.home {
-            return self.global.buffer(index).bytes.view().update(offset, size.into(), change);
+            let old = self.global.buffer(index).bytes.view().update(offset, size.into(), &change);
+            if let Some(journal) = &mut self.observer.journal {
+                let writer = Some((self.observer.running, wave.paths.executing().op));
+                journal.note_read(old);
+                journal.record(writer, LaneMask::only(Lane(lane as u8)), size, |_| address, |_| (old, change(old)));
+            }
+            return old;
         }
         let old = self.read(wave, lane, region, offset, size);
         self.write(wave, lane, region, Field { offset, size }, change(old));
@@ -302,6 +390,9 @@ impl Bus<'_> {
             return Ok(());
         }
         let ([to, from], [target, source]) = (pointers, self.admit_copy(wave, lanes, pointers, size)?);
+        if wave.columns.doubts().is_some() {
+            self.trust_copied(wave, lanes, pointers, source, size)?;
+        }
         for offset in (0..size).step_by(8) {
             let field = Field { offset, size: (size - offset).min(8) as u8 };
             self.load(wave, lanes, from, source, field, Col::SCRATCH);
@@ -312,15 +403,22 @@ impl Bus<'_> {
 
     /// The bytes before the first zero, or the first `limit` of them.
     pub fn string(&mut self, wave: &WaveState, lane: usize, address: u64, limit: usize) -> Option<Vec<u8>> {
-        let region = self.region(address)?;
-        let start = offset_within(region.start, region.size, address, 1)?;
-        let bytes = (start..region.size).map(|offset| self.read(wave, lane, region, offset, 1) as u8);
-        Some(bytes.take_while(|&byte| byte != 0).take(limit).collect())
+        let mut bytes = self.bytes(wave, lane, address, limit as u64).peekable();
+        bytes.peek().is_some().then(|| bytes.take_while(|&byte| byte != 0).collect())
+    }
+
+    /// As many of `size` bytes as there are.
+    pub(super) fn bytes(&mut self, wave: &WaveState, lane: usize, address: u64, size: u64) -> impl Iterator<Item = u8> {
+        let (region, bus) = (self.region(address), &*self);
+        let offsets = region.into_iter().flat_map(move |region| {
+            (address.wrapping_sub(region.start)..region.size).map(move |offset| (region, offset))
+        });
+        offsets.take(size as usize).map(move |(region, offset)| bus.read(wave, lane, region, offset, 1) as u8)
     }
 
     /// `None` only if the allocation was freed since the access was admitted.
     #[inline]
-    fn locate(&mut self, reach: Reach, address: u64) -> Option<(Region, u64)> {
+    pub(super) fn locate(&mut self, reach: Reach, address: u64) -> Option<(Region, u64)> {
         let region = match reach {
             Reach::Point(region, _) | Reach::Region(region) => region,
             Reach::Scattered => self.region(address)?,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lanescope_target::Pc;
+use lanescope_target::{Note, Pc};
 use parking_lot::RwLock;
 
 use super::{SharedBytes, TAG_SHIFT};
@@ -31,8 +31,16 @@ pub struct Buffer {
     pub stack: Vec<Pc>,
 }
 
+fn host_note(text: &str, stack: &[Pc]) -> Option<Note> {
+    (!stack.is_empty()).then(|| Note { text: text.to_owned(), on_host: true, stack: stack.to_vec() })
+}
+
 impl Buffer {
-    fn range(&self) -> Range<u64> {
+    pub(crate) fn notes(&self) -> Vec<Note> {
+        host_note("The buffer was allocated", &self.stack).into_iter().collect()
+    }
+
+    pub(crate) fn range(&self) -> Range<u64> {
         self.bytes.address()..self.bytes.address() + self.bytes.size()
     }
 }
@@ -55,7 +63,7 @@ pub struct GlobalMemory {
 #[derive(Default)]
 struct Table {
     live: BTreeMap<u64, Arc<Buffer>>,
-    freed: VecDeque<Range<u64>>,
+    freed: VecDeque<(Range<u64>, Vec<Note>)>,
 }
 
 impl GlobalMemory {
@@ -74,11 +82,15 @@ impl GlobalMemory {
         Ok(())
     }
 
-    pub fn remove(&self, address: u64) {
+    /// `stack` is that of the host thread that freed it.
+    pub fn remove(&self, address: u64, stack: &[Pc]) {
         let mut table = self.table.write();
         if let Some(buffer) = table.live.remove(&address) {
             table.freed.truncate(FREED_REMEMBERED - 1);
-            table.freed.push_front(buffer.range());
+            table.freed.push_front((
+                buffer.range(),
+                buffer.notes().into_iter().chain(host_note("It was freed", stack)).collect(),
+            ));
             self.generation.fetch_add(1, Ordering::Release);
         }
     }
@@ -89,8 +101,8 @@ impl GlobalMemory {
         buffer.range().contains(&address).then(|| buffer.clone())
     }
 
-    /// What is wrong with an access at `address` that fits in no allocation: a verdict, and where the address lies.
-    pub fn explain(&self, address: u64) -> (&'static str, String) {
+    /// What is wrong with an access at `address` that fits in no allocation: a verdict, where the address lies, and who made that.
+    pub fn explain(&self, address: u64) -> (&'static str, String, Vec<Note>) {
         let table = self.table.read();
         let place = |range: &Range<u64>, state: &str| {
             let (offset, size) = (address.wrapping_sub(range.start) as i64, range.end - range.start);
@@ -100,13 +112,14 @@ impl GlobalMemory {
         let after = table.live.range(address..).next().map(|(_, buffer)| buffer.range());
         let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
         let nearest = before.into_iter().chain(after).min_by_key(distance).filter(|range| distance(range) < NEAR);
-        let freed = table.freed.iter().find(|range| range.contains(&address));
+        let freed = table.freed.iter().find(|(range, _)| range.contains(&address));
         match (nearest, freed) {
-            (Some(range), _) if range.contains(&address) => ("out-of-bounds", place(&range, "")),
-            (_, Some(range)) => ("use-after-free", place(range, "freed ")),
-            _ if address < NULL_REACH => ("null-pointer", format!("offset {address} from null")),
-            (Some(range), None) => ("out-of-bounds", place(&range, "")),
-            (None, None) => ("invalid", "in no allocation that the GPU can reach; is it a host pointer?".to_owned()),
+            (_, Some((range, notes))) => ("use-after-free", place(range, "freed "), notes.clone()),
+            _ if address < NULL_REACH => ("null-pointer", format!("offset {address} from null"), Vec::new()),
+            (Some(range), None) => ("out-of-bounds", place(&range, ""), table.live[&range.start].notes()),
+            (None, None) => {
+                ("invalid", "in no allocation that the GPU can reach; is it a host pointer?".to_owned(), Vec::new())
+            }
         }
     }
 }
@@ -142,6 +155,16 @@ impl GlobalCache {
     #[inline]
     pub fn buffer(&self, index: usize) -> &Buffer {
         &self.entries[index].1
+    }
+
+    /// Replaces a value, unless its allocation is gone, and returns the old one.
+    pub fn exchange(&mut self, address: u64, size: u8, value: u64) -> Option<u64> {
+        let index = self.index_of(address)?;
+        let bytes = &self.buffer(index).bytes;
+        let (view, offset) = (bytes.view(), address - bytes.address());
+        let old = view.load(offset, size.into());
+        view.store(offset, size.into(), value);
+        Some(old)
     }
 
     #[cold]

@@ -6,11 +6,13 @@
 
 mod bus;
 mod global;
+mod observed;
 pub mod private;
 mod shared;
 
 pub use bus::{Access, Bus, Field};
 pub use global::{Buffer, GlobalCache, GlobalMemory, MemoryError};
+pub use observed::in_segment;
 pub use shared::SharedBytes;
 
 const CODE: u64 = 0x01;

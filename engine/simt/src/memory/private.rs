@@ -1,5 +1,5 @@
 //! Private memory. Each eight bytes of a variable are one column, so an access at the same address in every lane is
-//! as cheap as arithmetic. Callers have checked the bounds.
+//! as cheap as arithmetic. Callers have checked the bounds, and keep the doubts.
 
 use lanescope_target::LaneMask;
 
@@ -39,10 +39,14 @@ impl Piece {
     #[inline]
     pub fn write(self, columns: &mut Columns, lane: usize, value: u64) {
         let (mask, value) = (low_bits(self.bits), value & low_bits(self.bits));
-        columns.set(self.column, lane, columns.get(self.column, lane) & !(mask << self.shift) | value << self.shift);
+        columns.set_value(
+            self.column,
+            lane,
+            columns.get(self.column, lane) & !(mask << self.shift) | value << self.shift,
+        );
         if self.straddles() {
             let (next, shift) = (self.column.plus(1), 64 - self.shift);
-            columns.set(next, lane, columns.get(next, lane) & !(mask >> shift) | value >> shift);
+            columns.set_value(next, lane, columns.get(next, lane) & !(mask >> shift) | value >> shift);
         }
     }
 
@@ -68,13 +72,30 @@ impl Piece {
         if self.straddles() {
             self.load_straddling(columns, lanes, out);
         } else {
-            columns.map(lanes, out, [self.column], |[word]| word >> shift & mask);
+            columns.map_values(lanes, out, [self.column], |[word]| word >> shift & mask);
+        }
+    }
+
+    /// A load that does not pass the bus, with its doubt.
+    pub fn fetch(self, columns: &mut Columns, lanes: LaneMask, out: Col) {
+        self.load(columns, lanes, out);
+        if let Some(doubts) = columns.doubts_mut() {
+            doubts.copy(lanes, out, self.column, self.shift as usize / 8, self.bits as usize / 8);
+        }
+    }
+
+    /// A store that does not pass the bus, with its doubt.
+    pub fn put(self, columns: &mut Columns, lanes: LaneMask, input: Col) {
+        self.store(columns, lanes, input);
+        if let Some(doubts) = columns.doubts_mut() {
+            let size = self.bits as usize / 8;
+            doubts.write(lanes, self.column, self.shift as usize / 8, size, doubts.read(lanes, input, 0, size));
         }
     }
 
     #[cold]
     fn load_straddling(self, columns: &mut Columns, lanes: LaneMask, out: Col) {
-        each_lane(lanes, |lane| columns.set(out, lane, self.read(columns, lane)));
+        each_lane(lanes, |lane| columns.set_value(out, lane, self.read(columns, lane)));
     }
 
     #[cold]
@@ -88,9 +109,11 @@ impl Piece {
         if self.straddles() {
             self.store_straddling(columns, lanes, input);
         } else if self.bits == 64 {
-            columns.copy(lanes, self.column, input);
+            columns.map_values(lanes, self.column, [input], |[value]| value);
         } else {
-            columns.map(lanes, self.column, [self.column, input], |[word, value]| word & !mask | value << shift & mask);
+            columns.map_values(lanes, self.column, [self.column, input], |[word, value]| {
+                word & !mask | value << shift & mask
+            });
         }
     }
 }

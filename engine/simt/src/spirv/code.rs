@@ -4,22 +4,23 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Column, Dim3, Lane, LaneMask, Pc, Register, RegisterGroup, Unavailable};
+use lanescope_target::{Call, Column, Dim3, Error, Lane, LaneMask, Pc, Register, RegisterGroup, Unavailable};
 use spirv::{ExecutionMode, StorageClass};
 
 use super::builtins;
-use super::decode::Collective;
+use super::decode::{Collective, FloatOperation};
 use super::flow::Flow;
 use super::module::{Entry, Module};
 use super::program::{Linked, LoadError};
 use super::types::{Kind, Type};
 use crate::WIDTHS;
 use crate::action::Action;
+use crate::checks::{Doubt, Fences};
 use crate::columns::{Col, Columns, Slot};
 use crate::group::Resident;
-use crate::isa::{Kernel, Layout, Whereabouts};
-use crate::memory::word_from;
-use crate::paths::{Paths, Position};
+use crate::isa::{Callee, Kernel, Layout, Whereabouts};
+use crate::memory::{Access, word_from};
+use crate::paths::Position;
 use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
 
@@ -38,6 +39,13 @@ pub struct Code {
     pub(super) collectives: BTreeMap<u32, Collective>,
     /// The numbers of those that it reads.
     pub(super) builtins: Vec<usize>,
+    /// What the barriers that do not order everything do order.
+    pub(super) fences: BTreeMap<u32, Fences>,
+    pub(super) direct_accesses: BTreeMap<u32, (u64, Access)>,
+    /// One for each instruction.
+    pub(super) floats: Vec<Option<Box<FloatOperation>>>,
+    /// What its first function returns, if that is no kernel.
+    pub(super) result: Option<(Slot, Arc<Type>)>,
     pub(super) private_size: u64,
     pub(super) layout: Layout,
     pub(super) linked: Arc<Linked>,
@@ -55,6 +63,8 @@ pub struct Function {
     /// The variables that have a value on entry, and the words of those whose value is constant.
     pub initialized: Vec<usize>,
     pub initial: Vec<(Col, u64)>,
+    /// The columns and the address of each other variable.
+    pub unwritten: Vec<(Slot, u64)>,
     pub registers: Vec<Register>,
 }
 
@@ -64,6 +74,11 @@ impl Function {
         wave.written[self.variables.clone()].iter_mut().for_each(|written| *written -= lanes);
         self.initialized.iter().for_each(|&number| wave.written[number] |= lanes);
         self.initial.iter().for_each(|&(column, word)| wave.columns.fill(lanes, column, word));
+        if let Some(doubts) = wave.columns.doubts_mut() {
+            for &(slot, address) in &self.unwritten {
+                slot.iter().for_each(|column| doubts.assign(lanes, column, Some(Doubt::whole(lanes, address))));
+            }
+        }
     }
 
     pub fn block_of(&self, op: u32) -> usize {
@@ -98,6 +113,57 @@ pub enum Home {
     Columns { slot: Slot, function: usize, block: usize, since: u32 },
     /// A private address that is known before the kernel runs.
     Address(u64),
+}
+
+impl Code {
+    fn interpret<const CHECKS_NAN: bool>(
+        &self,
+        wave: &mut WaveState,
+        context: &mut Context<'_>,
+        traps: &[bool],
+    ) -> Pause {
+        let (actions, traps) = (self.actions.as_slice(), &traps[..self.actions.len()]);
+        let (mut op, mut fuel, mut judged) = (wave.paths.op, context.fuel, wave.judged);
+        let pause = loop {
+            if traps[op as usize] && !judged {
+                break Pause::Trap;
+            }
+            if fuel <= 0 {
+                break Pause::OutOfFuel;
+            }
+            match &actions[op as usize] {
+                Action::Pass(None) => op += 1,
+                Action::Pass(Some(target)) => {
+                    wave.paths.jump(*target);
+                    op = wave.paths.op;
+                }
+                Action::Move(movement) => {
+                    movement.apply(wave);
+                    op += 1;
+                }
+                Action::Run(run) => {
+                    (wave.paths.op, context.fuel) = (op + 1, fuel);
+                    if let Err(fault) = run(wave, context) {
+                        break Pause::Fault(fault);
+                    }
+                    if CHECKS_NAN
+                        && let Some(Err(fault)) =
+                            self.floats[op as usize].as_ref().map(|float| float.check(wave, context))
+                    {
+                        break Pause::Fault(fault);
+                    }
+                    (op, fuel) = (wave.paths.op, context.fuel);
+                    if wave.paths.active.is_empty() {
+                        (fuel, judged) = (fuel - 1, false);
+                        break Pause::Blocked;
+                    }
+                }
+            }
+            (fuel, judged) = (fuel - 1, false);
+        };
+        (wave.paths.op, context.fuel, wave.judged) = (op, fuel, judged);
+        pause
+    }
 }
 
 impl Kernel for Code {
@@ -138,7 +204,7 @@ impl Kernel for Code {
         let mut columns = Columns::new(self.layout.columns, width);
         self.constants.iter().for_each(|&(column, value)| columns.column_mut(column).fill(value));
         let written = vec![LaneMask::below(width.into()); self.layout.privates.len()];
-        WaveState { paths: Paths::default(), columns, written, first_item: 0, judged: false, native: None }
+        WaveState::new(columns, written)
     }
 
     fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {
@@ -148,46 +214,32 @@ impl Kernel for Code {
         for &number in &self.builtins {
             builtins::fill(number, wave, place);
         }
-        arguments.iter().for_each(|&(column, word)| wave.columns.column_mut(column).fill(word));
+        arguments.iter().for_each(|&(column, word)| wave.columns.fill(wave.paths.active, column, word));
         self.functions[0].enter(wave, wave.paths.active);
     }
 
     fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
-        let (actions, traps) = (self.actions.as_slice(), &traps[..self.actions.len()]);
-        let (mut op, mut fuel, mut judged) = (wave.paths.op, context.fuel, wave.judged);
-        let pause = loop {
-            if traps[op as usize] && !judged {
-                break Pause::Trap;
-            }
-            if fuel <= 0 {
-                break Pause::OutOfFuel;
-            }
-            match &actions[op as usize] {
-                Action::Pass(None) => op += 1,
-                Action::Pass(Some(target)) => {
-                    wave.paths.jump(*target);
-                    op = wave.paths.op;
-                }
-                Action::Move(movement) => {
-                    movement.apply(wave);
-                    op += 1;
-                }
-                Action::Run(run) => {
-                    (wave.paths.op, context.fuel) = (op + 1, fuel);
-                    if let Err(fault) = run(wave, context) {
-                        break Pause::Fault(fault);
-                    }
-                    (op, fuel) = (wave.paths.op, context.fuel);
-                    if wave.paths.active.is_empty() {
-                        (fuel, judged) = (fuel - 1, false);
-                        break Pause::Blocked;
-                    }
-                }
-            }
-            (fuel, judged) = (fuel - 1, false);
-        };
-        (wave.paths.op, context.fuel, wave.judged) = (op, fuel, judged);
-        pause
+        if context.checks_nan() {
+            self.interpret::<true>(wave, context, traps)
+        } else {
+            self.interpret::<false>(wave, context, traps)
+        }
+    }
+
+    fn callee(&self, call: &Call) -> Result<Callee, Error> {
+        self.decode_callee(call)
+    }
+
+    fn direct_access(&self, op: u32) -> Option<(u64, Access)> {
+        self.direct_accesses.get(&op).copied()
+    }
+
+    fn fences(&self, op: u32) -> Fences {
+        self.fences.get(&op).copied().unwrap_or(Fences::ALL)
+    }
+
+    fn tells_unwritten_values(&self) -> bool {
+        true
     }
 
     fn open_barrier(&self, op: u32, waves: &mut [Resident], size: Dim3) {

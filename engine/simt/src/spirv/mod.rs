@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod builtins;
+mod callee;
 mod code;
 mod constants;
 mod decode;

@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use lanescope_link::{
-    Allocate, Argument, FindVariable, Free, Launch, Link, LinkCodeObject, LinkedProgram, Load, LoadCodeObject, Outcome,
-    Placement, ProgramId, Reply, ShareArena, Span, Unload,
+    Allocate, Argument, FindVariable, Free, Launch, Link, LinkCodeObject, LinkedProgram, Load, LoadCodeObject, Move,
+    Outcome, Placement, ProgramId, Reply, ShareArena, Span, Transfer, Unload,
 };
 use lanescope_simt::{self as simt, Buffer, CodeObject, LoadedObject, Program, SharedBytes};
 use lanescope_target::Pc;
@@ -76,9 +76,17 @@ impl Client {
         Ok(())
     }
 
-    pub fn free(&self, Free { address }: Free) -> Reply<Free> {
+    pub fn free(&self, Free { address, stack: callers }: Free) -> Reply<Free> {
         self.holdings.lock().buffers.take(&address).ok_or("there is no such allocation")?;
-        self.service.gpu.unregister(address);
+        self.service.gpu.free(address, stack(callers));
+        Ok(())
+    }
+
+    pub fn note_transfer(&self, Transfer { call, moves, stack: callers }: Transfer) -> Reply<Transfer> {
+        let stack = stack(callers);
+        for Move { to, from, size } in moves {
+            self.service.gpu.note_transfer(simt::Transfer { call: call.clone(), to, from, size, stack: stack.clone() });
+        }
         Ok(())
     }
 
@@ -161,7 +169,7 @@ impl Client {
         };
         let outcome = outcome.map_err(|error| error.to_string())?;
         let error_name = outcome.failure.as_ref().map(|failure| failure.finding.error_name.clone());
-        if let Some(failure) = outcome.failure {
+        for failure in outcome.findings.into_iter().chain(outcome.failure) {
             (self.service.report)(Report::Failure { failure, pid: self.pid });
         }
         Ok(Outcome { output: outcome.output, error_name })

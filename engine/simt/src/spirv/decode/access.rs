@@ -1,6 +1,7 @@
 //! Pointers, and the instructions that read and write through them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
@@ -42,6 +43,8 @@ impl Transfer {
     #[inline]
     pub fn store(&self, wave: &mut WaveState, context: &mut Context<'_>) -> Result<(), Fault> {
         let (lanes, access) = (wave.paths.active, Access::write(extent(&self.fields)).aligned(self.alignment));
+        let access = if self.slot.len == 1 { access.of(self.slot.first) } else { access };
+        context.bus.trust_stored(wave, lanes, self.pointer, &self.fields, self.slot.first)?;
         let reach = context.bus.admit(wave, lanes, self.pointer, access)?;
         for (&field, input) in self.fields.iter().zip(self.slot.iter()) {
             context.bus.store(wave, lanes, self.pointer, reach, field, input);
@@ -80,10 +83,13 @@ impl Decoder<'_> {
             }
             (Op::GroupAsyncCopy, &[_, to, from, count, stride, _]) => self.group_copy(out, [to, from], count, stride),
             (Op::AtomicLoad, &[pointer, ..]) => {
-                let transfer = self.transfer(out, pointer, out.ty.size)?;
+                let (pointer, out, field) = (self.column(pointer)?, out.slot.first, *out.ty.fields().first()?);
+                let access = Access::read(field.size.into()).aligned(field.size.into()).atomic(Ordering::Acquire);
                 action(move |wave, context| {
+                    let reach = context.bus.admit(wave, wave.paths.active, pointer, access)?;
+                    context.bus.load(wave, wave.paths.active, pointer, reach, field, out);
                     context.fuel -= ATOMIC_FUEL;
-                    transfer.load(wave, context)
+                    Ok(())
                 })
             }
             _ => self.atomic(op, out, inputs),
@@ -94,12 +100,13 @@ impl Decoder<'_> {
     pub(super) fn update(&mut self, op: Op, operands: &[u32]) -> Option<Action> {
         match (op, operands) {
             (Op::Store, &[pointer, value, ref rest @ ..]) => self.store(pointer, value, alignment(rest)),
-            (Op::AtomicStore, &[pointer, _, _, value]) => {
+            (Op::AtomicStore, &[_, _, _, value]) => {
                 let value = self.operand(value)?;
-                self.exchange(value.ty.size, Col::SCRATCH, pointer, [value.slot.first; 2], Box::new(|[_, new, _]| new))
+                self.exchange(value.ty.size, None, operands, [value.slot.first; 2], None)
             }
-            (Op::AtomicFlagClear, &[pointer, ..]) => {
-                self.exchange(4, Col::SCRATCH, pointer, [Col::SCRATCH; 2], Box::new(|_| 0))
+            (Op::AtomicFlagClear, _) => {
+                let zero = self.constant(vec![0]).first;
+                self.exchange(4, None, operands, [zero; 2], None)
             }
             (Op::CopyMemory, &[to, from, ..]) => {
                 let pointer = self.operand(to)?.ty;
@@ -126,18 +133,26 @@ impl Decoder<'_> {
     }
 
     /// The variable and the pieces of it that an access touches, if it is known to be private and sound.
-    fn pieces(&mut self, value: &Operand, pointer: u32, alignment: u64) -> Option<(usize, Vec<(Piece, Col)>)> {
+    fn pieces(
+        &mut self,
+        value: &Operand,
+        pointer: u32,
+        alignment: u64,
+        access: fn(u64) -> Access,
+    ) -> Option<(usize, Vec<(Piece, Col)>)> {
         let address = self.fixed_address(pointer).or_else(|| self.module.addresses.get(&pointer).copied())?;
         let Pointee::Private(number) = Pointee::of(address) else { return None };
         self.mention(address);
         let (variable, fields) = (self.code.layout.privates.get(number)?.as_ref()?, value.ty.fields());
         let offset = offset_within(variable_start(address), variable.size, address, extent(fields))?;
         let pieces = fields.iter().map(|field| Piece::new(variable.at, offset + field.offset, field.size));
-        address.is_multiple_of(alignment).then(|| (number, pieces.zip(value.slot.iter()).collect()))
+        let pieces = address.is_multiple_of(alignment).then(|| pieces.zip(value.slot.iter()).collect())?;
+        self.code.direct_accesses.insert(self.here().op, (address, access(extent(fields))));
+        Some((number, pieces))
     }
 
     fn load(&mut self, out: &Operand, pointer: u32, alignment: u64) -> Option<Action> {
-        let Some((_, pieces)) = self.pieces(out, pointer, alignment) else {
+        let Some((_, pieces)) = self.pieces(out, pointer, alignment, Access::read) else {
             let transfer = self.transfer(out, pointer, alignment)?;
             return action(move |wave, context| transfer.load(wave, context));
         };
@@ -146,12 +161,12 @@ impl Decoder<'_> {
         {
             return Some(Action::Move(movement));
         }
-        pure(move |wave| pieces.iter().for_each(|&(piece, out)| piece.load(&mut wave.columns, wave.paths.active, out)))
+        pure(move |wave| pieces.iter().for_each(|&(piece, out)| piece.fetch(&mut wave.columns, wave.paths.active, out)))
     }
 
     fn store(&mut self, pointer: u32, value: u32, alignment: u64) -> Option<Action> {
         let value = self.operand(value)?;
-        let Some((number, pieces)) = self.pieces(&value, pointer, alignment) else {
+        let Some((number, pieces)) = self.pieces(&value, pointer, alignment, Access::write) else {
             let transfer = self.transfer(&value, pointer, alignment)?;
             return action(move |wave, context| transfer.store(wave, context));
         };
@@ -161,7 +176,7 @@ impl Decoder<'_> {
             return Some(Action::Move(movement));
         }
         pure(move |wave| {
-            pieces.iter().for_each(|&(piece, input)| piece.store(&mut wave.columns, wave.paths.active, input));
+            pieces.iter().for_each(|&(piece, input)| piece.put(&mut wave.columns, wave.paths.active, input));
             wave.written[number] |= wave.paths.active;
         })
     }
@@ -246,26 +261,23 @@ impl Decoder<'_> {
     fn atomic(&mut self, op: Op, out: &Operand, inputs: &[u32]) -> Option<Action> {
         let bits = out.ty.bits();
         let plain = |op| arithmetic::boxed(op, bits, bits);
-        let change: Boxed = match op {
-            Op::AtomicExchange => Box::new(|[_, new, _]| new),
+        let change: Option<Boxed> = match op {
+            Op::AtomicExchange | Op::AtomicFlagTestAndSet => None,
             Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => {
-                Box::new(|[old, new, expected]| if old == expected { new } else { old })
+                Some(Box::new(|[old, new, expected]| if old == expected { new } else { old }))
             }
-            Op::AtomicFlagTestAndSet => {
-                return self.exchange(4, out.slot.first, *inputs.first()?, [Col::SCRATCH; 2], Box::new(|_| 1));
-            }
-            Op::AtomicIAdd | Op::AtomicIIncrement => plain(Op::IAdd)?,
-            Op::AtomicISub | Op::AtomicIDecrement => plain(Op::ISub)?,
-            Op::AtomicAnd => plain(Op::BitwiseAnd)?,
-            Op::AtomicOr => plain(Op::BitwiseOr)?,
-            Op::AtomicXor => plain(Op::BitwiseXor)?,
-            Op::AtomicFAddEXT => plain(Op::FAdd)?,
+            Op::AtomicIAdd | Op::AtomicIIncrement => Some(plain(Op::IAdd)?),
+            Op::AtomicISub | Op::AtomicIDecrement => Some(plain(Op::ISub)?),
+            Op::AtomicAnd => Some(plain(Op::BitwiseAnd)?),
+            Op::AtomicOr => Some(plain(Op::BitwiseOr)?),
+            Op::AtomicXor => Some(plain(Op::BitwiseXor)?),
+            Op::AtomicFAddEXT => Some(plain(Op::FAdd)?),
             Op::AtomicSMin
             | Op::AtomicUMin
             | Op::AtomicSMax
             | Op::AtomicUMax
             | Op::AtomicFMinEXT
-            | Op::AtomicFMaxEXT => plain(op)?,
+            | Op::AtomicFMaxEXT => Some(plain(op)?),
             _ => return None,
         };
         let values = match *inputs {
@@ -275,23 +287,44 @@ impl Decoder<'_> {
             _ => return None,
         };
         (out.slot.len == 1).then_some(())?;
-        self.exchange(out.ty.size, out.slot.first, inputs[0], values, change)
+        let size = if op == Op::AtomicFlagTestAndSet { 4 } else { out.ty.size };
+        self.exchange(size, Some(out.slot.first), inputs, values, change)
     }
 
-    /// Lane by lane, replaces a cell by `change` of it and of `values`, and puts what it held in `out`.
-    fn exchange(&mut self, size: u64, out: Col, pointer: u32, values: [Col; 2], change: Boxed) -> Option<Action> {
-        let pointer = self.column(pointer).filter(|_| (1..=8).contains(&size))?;
+    /// Lane by lane, replaces a cell by `change` of it and of `values`, or else by the first of those, and puts what it held in `out`.
+    fn exchange(
+        &mut self,
+        size: u64,
+        out: Option<Col>,
+        operands: &[u32],
+        values: [Col; 2],
+        change: Option<Boxed>,
+    ) -> Option<Action> {
+        let &[pointer, _, semantics, ..] = operands else { return None };
+        let (pointer, semantics) = (self.column(pointer).filter(|_| (1..=8).contains(&size))?, self.column(semantics)?);
+        let releasing =
+            MemorySemantics::RELEASE | MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::SEQUENTIALLY_CONSISTENT;
+        let field = Field { offset: 0, size: size as u8 };
         action(move |wave, context| {
             let lanes = wave.paths.active;
-            let reach = context.bus.admit(wave, lanes, pointer, Access::write(size).aligned(size))?;
+            let releases = wave.columns.first(lanes, semantics) as u32 & releasing.bits() != 0;
+            let access =
+                Access::write(size).aligned(size).atomic(if releases { Ordering::Release } else { Ordering::Relaxed });
+            context.bus.trust_stored(wave, lanes, pointer, &[field], values[0])?;
+            let reach = context.bus.admit(wave, lanes, pointer, access)?;
             context.fuel -= ATOMIC_FUEL;
             each_lane(lanes, |lane| {
                 let [address, first, second] =
                     [pointer, values[0], values[1]].map(|column| wave.columns.get(column, lane));
-                let old =
-                    context.bus.update(wave, lane, address, reach, size as u8, |old| change([old, first, second]));
-                wave.columns.set(out, lane, old);
+                let old = context.bus.update(wave, lane, address, reach, size as u8, |old| {
+                    change.as_ref().map_or(first, |change| change([old, first, second]))
+                });
+                wave.columns.set(out.unwrap_or(Col::SCRATCH), lane, old);
             });
+            out.inspect(|&out| context.bus.update_doubt(wave, pointer, reach, field, Some(out), values[0]));
+            if change.is_none() {
+                context.bus.update_doubt(wave, pointer, reach, field, None, values[0]);
+            }
             Ok(())
         })
     }

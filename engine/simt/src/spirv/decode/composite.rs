@@ -50,8 +50,9 @@ impl Decoder<'_> {
                 let (vector, value, index) = (self.operand(vector)?.slot, self.column(value)?, self.column(index)?);
                 pure(move |wave| {
                     for place in 0..to.len {
-                        let pick = |[old, new, index]: [u64; 3]| if index == u64::from(place) { new } else { old };
-                        wave.columns.map(wave.paths.active, to.at(place), [vector.at(place), value, index], pick);
+                        let chosen = wave.columns.select(wave.paths.active, index, |index| index == u64::from(place));
+                        wave.columns.copy(wave.paths.active, to.at(place), vector.at(place));
+                        wave.columns.copy(chosen, to.at(place), value);
                     }
                 })
             }
@@ -81,7 +82,12 @@ fn bitcast(out: &Operand, input: &Operand) -> Option<Action> {
                 columns.map(lanes, to.at(index), [from.at(whole)], |[value]| value >> shift & mask);
             } else {
                 let join = |[low, part]: [u64; 2]| low & ((1 << shift) - 1) | part << shift;
-                columns.map(lanes, to.at(whole), [to.at(whole), from.at(index)], join);
+                columns.map(
+                    lanes,
+                    to.at(whole),
+                    [if shift == 0 { from.at(index) } else { to.at(whole) }, from.at(index)],
+                    join,
+                );
             }
         }
     })

@@ -5,9 +5,11 @@ use spirv::Decoration;
 
 use super::{Decoder, Operand, pure};
 use crate::action::{Action, Move};
+use crate::checks::Spread;
 use crate::columns::{Col, Slot, each_lane, low_bits, sign_extend};
 use crate::spirv::arithmetic::{self, Sink};
 use crate::spirv::library::{self, Function, Rounding};
+use crate::wave::WaveState;
 
 /// The longest vector.
 const MAX_COMPONENTS: usize = 16;
@@ -16,6 +18,7 @@ const MAX_COMPONENTS: usize = 16;
 struct Loop<'a> {
     out: Slot,
     inputs: &'a [Operand],
+    spread: Spread,
 }
 
 impl Loop<'_> {
@@ -28,16 +31,16 @@ impl Sink for Loop<'_> {
     type Output = Action;
 
     fn take<const N: usize>(self, function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Action> {
-        let (out, inputs) = (self.out, self.slots::<N>()?);
+        let (out, inputs, spread) = (self.out, self.slots::<N>()?, self.spread);
+        let apply = move |wave: &mut WaveState, out, inputs: [Col; N]| {
+            wave.columns.map_values(wave.paths.active, out, inputs, &function);
+            wave.columns.spread(wave.paths.active, out, &inputs, spread);
+        };
         if out.len == 1 {
             let inputs = inputs.map(|input| input.first);
-            return pure(move |wave| wave.columns.map(wave.paths.active, out.first, inputs, &function));
+            return pure(move |wave| apply(wave, out.first, inputs));
         }
-        pure(move |wave| {
-            for index in 0..out.len {
-                wave.columns.map(wave.paths.active, out.at(index), inputs.map(|input| input.at(index)), &function);
-            }
-        })
+        pure(move |wave| (0..out.len).for_each(|index| apply(wave, out.at(index), inputs.map(|input| input.at(index)))))
     }
 
     fn take_costly<const N: usize>(self, function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Action> {
@@ -55,7 +58,15 @@ impl Decoder<'_> {
         let inputs = self.operands(ids)?;
         let first = inputs.first()?;
         let saturates = self.module.decoration(id, Decoration::SaturatedConversion).is_some();
-        let sink = || Loop { out: out.slot, inputs: &inputs };
+        // A bit-field is set by masking its word and merging the new bits in.
+        let merges = op == Op::BitwiseOr && ids.first().is_some_and(|id| self.body.masked.contains(id));
+        let spread = if merges || matches!(op, Op::Select | Op::LogicalAnd | Op::LogicalOr) {
+            Spread::Either
+        } else {
+            Spread::Any
+        };
+        let sink = || Loop { out: out.slot, inputs: &inputs, spread };
+        self.watch_float(|| format!("{op:?}"), out, &inputs);
         match op {
             Op::UConvert | Op::ConvertPtrToU | Op::ConvertUToPtr if out.slot.len == 1 && !saturates => {
                 Some(Action::Move(Move {
@@ -91,13 +102,14 @@ impl Decoder<'_> {
         inputs: &[u32],
         function: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
     ) -> Option<Action> {
-        Loop { out: out.slot, inputs: &self.operands(inputs)? }.take(function)
+        Loop { out: out.slot, inputs: &self.operands(inputs)?, spread: Spread::Any }.take(function)
     }
 }
 
 /// Calls a function of the library in each lane.
 pub fn apply(function: Function, out: Slot, inputs: &[Operand]) -> Option<Action> {
-    let slots: [Slot; 3] = std::array::from_fn(|index| inputs.get(index).map_or(Slot::EMPTY, |input| input.slot));
+    let slots: [Slot; 3] =
+        std::array::from_fn(|index| inputs.get(index).or(inputs.first()).map_or(Slot::EMPTY, |input| input.slot));
     let count = inputs.len().min(slots.len());
     match function {
         Function::Each(function) => pure(move |wave| {
@@ -121,6 +133,10 @@ pub fn apply(function: Function, out: Slot, inputs: &[Operand]) -> Option<Action
                     function(&operands[..count], &mut result[..out.len as usize]);
                     out.iter().zip(result).for_each(|(column, value)| wave.columns.set(column, lane, value));
                 });
+                if wave.columns.doubts().is_some() {
+                    let inputs: Vec<_> = slots.iter().flat_map(|slot| slot.iter()).collect();
+                    out.iter().for_each(|out| wave.columns.spread(wave.paths.active, out, &inputs, Spread::Any));
+                }
             })
         }
         _ => None,

@@ -1,13 +1,12 @@
 //! Branches, returns and barriers.
 
-use std::sync::atomic::{Ordering, fence};
-
 use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
-use spirv::Scope;
+use spirv::{MemorySemantics, Scope};
 
-use super::{Decoder, layout, paired, pure, refuse};
+use super::{Decoder, action, layout, paired, pure, refuse};
 use crate::action::Action;
+use crate::checks::Fences;
 use crate::columns::Col;
 use crate::paths::Target;
 use crate::wave::WaveState;
@@ -52,14 +51,27 @@ impl Decoder<'_> {
             }
             (Op::BranchConditional, &[condition, yes, no, ..]) => {
                 let (condition, yes, no) = (self.column(condition)?, self.edge(yes)?, self.edge(no)?);
-                pure(move |wave| {
+                action(move |wave, context| {
+                    context.bus.trust(wave, wave.paths.active, condition, "decides a branch")?;
                     if !yes.divert(wave, wave.columns.truth(wave.paths.active, condition)) {
                         no.take(wave);
                     }
+                    Ok(())
                 })
             }
             (Op::Switch, &[selector, default, ref cases @ ..]) => self.switch(selector, default, cases),
             (Op::Return, _) => pure(|wave| wave.paths.leave()),
+            (Op::ReturnValue, &[value]) if self.index == 0 => {
+                let value = self.operand(value)?;
+                let (slot, _) =
+                    self.code.result.clone().unwrap_or_else(|| (self.fresh(value.slot.len), value.ty.clone()));
+                self.code.result = Some((slot, value.ty));
+                let value = value.slot;
+                pure(move |wave| {
+                    wave.columns.copy_slot(wave.paths.active, slot, value);
+                    wave.paths.leave();
+                })
+            }
             (Op::ReturnValue, &[value]) => {
                 let value = self.operand(value)?.slot;
                 pure(move |wave| {
@@ -68,11 +80,29 @@ impl Decoder<'_> {
                 })
             }
             (Op::Unreachable, _) => Some(refuse("trap: reached code that the compiler took to be unreachable".into())),
-            (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, &[scope, ..]) => {
+            (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, &[scope, ..])
+                if !self.spans_group(scope)? =>
+            {
                 // A wave runs in lockstep, so a sub-group has nothing to wait for.
-                if self.spans_group(scope)? { self.barrier() } else { Some(Action::IDLE) }
+                action(|_, context| {
+                    context.bus.observer.races().into_iter().for_each(|races| races.wave_barrier());
+                    Ok(())
+                })
             }
-            (Op::MemoryBarrier, _) => pure(|_| fence(Ordering::SeqCst)),
+            (Op::ControlBarrier, &[_, _, semantics]) if let Some(semantics) = self.module.integer(semantics) => {
+                let orders = |space: MemorySemantics| semantics as u32 & space.bits() != 0;
+                let fences = Fences {
+                    local: orders(MemorySemantics::WORKGROUP_MEMORY),
+                    global: orders(MemorySemantics::CROSS_WORKGROUP_MEMORY),
+                };
+                self.code.fences.insert(self.here().op, fences);
+                self.barrier()
+            }
+            (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, _) => self.barrier(),
+            (Op::MemoryBarrier, _) => action(|wave, context| {
+                context.bus.fence(wave, wave.paths.active);
+                Ok(())
+            }),
             (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR | Op::RestoreMemoryINTEL, _) => Some(Action::IDLE),
             _ => None,
         }
@@ -97,13 +127,15 @@ impl Decoder<'_> {
         let cases = layout::cases(bits, words).map(|(value, label)| Some((value, self.edge(label)?)));
         let cases: Vec<_> = cases.collect::<Option<_>>()?;
         let default = self.edge(default)?;
-        pure(move |wave| {
+        action(move |wave, context| {
+            context.bus.trust(wave, wave.paths.active, selector, "decides a branch")?;
             for (value, edge) in &cases {
                 if edge.divert(wave, wave.columns.select(wave.paths.active, selector, |chosen| chosen == *value)) {
-                    return;
+                    return Ok(());
                 }
             }
             default.take(wave);
+            Ok(())
         })
     }
 

@@ -1,6 +1,6 @@
 //! Finds the functions that a kernel can reach, and gives their values and variables columns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use lanescope_spirv::{Instruction, Op};
@@ -27,6 +27,8 @@ pub struct Body<'a> {
     pub blocks: HashMap<u32, usize>,
     pub labels: Vec<u32>,
     pub phis: Vec<Vec<Instruction<'a>>>,
+    /// The results of `and` with a constant.
+    pub masked: HashSet<u32>,
 }
 
 pub fn check_room(columns: u64) -> Result<u32, LoadError> {
@@ -40,7 +42,7 @@ pub fn check_room(columns: u64) -> Result<u32, LoadError> {
 pub fn place<'a>(linked: &'a Linked, entry: Symbol, code: &mut Code) -> Result<Vec<Body<'a>>, LoadError> {
     let (symbols, callees) = call_graph(linked, entry);
     // The first free column and the private bytes in use, at the deepest call of each function.
-    let mut floors = vec![(builtins::FIRST_FREE_COLUMN.0, 0); symbols.len()];
+    let mut floors = vec![(builtins::FIRST_FREE_COLUMN.0.max(code.layout.columns), 0); symbols.len()];
     let (mut bodies, mut op) = (Vec::new(), 0);
     for node in reverse_postorder(&callees) {
         let (symbol, (column, private_size)) = (symbols[node], floors[node]);
@@ -53,6 +55,7 @@ pub fn place<'a>(linked: &'a Linked, entry: Symbol, code: &mut Code) -> Result<V
                 blocks: HashMap::new(),
                 labels: Vec::new(),
                 phis: Vec::new(),
+                masked: HashSet::new(),
             },
             code,
             column,
@@ -144,6 +147,9 @@ impl<'a> Placer<'a, '_> {
         }
         let &[ty, id, ref inputs @ ..] = instruction.operands else { return Ok(()) };
         let Some(ty) = self.module.ty(ty) else { return Ok(()) };
+        if op == Some(Op::BitwiseAnd) && inputs.iter().any(|&input| self.module.global(input).is_some()) {
+            self.body.masked.insert(id);
+        }
         let home = match op {
             Some(Op::FunctionParameter) => self.parameter(id, ty)?,
             Some(Op::Variable) => Home::Address(self.variable(id, ty, inputs.get(1).copied())?),
@@ -197,6 +203,8 @@ impl<'a> Placer<'a, '_> {
             written.ok_or_else(|| LoadError::Initializer(self.module.name(id)))?;
             self.function.initialized.push(number);
             self.function.initial.extend(slot.iter().zip(bytes.chunks(8).map(word_from)));
+        } else {
+            self.function.unwritten.push((slot, memory::private_address(number)));
         }
         Ok(memory::private_address(number))
     }

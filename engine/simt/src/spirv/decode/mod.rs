@@ -11,6 +11,7 @@ mod compute;
 mod control;
 mod imports;
 mod layout;
+mod nan;
 mod opencl;
 mod subgroup;
 
@@ -22,6 +23,7 @@ use lanescope_target::Register;
 
 pub use self::collective::Collective;
 use self::layout::Body;
+pub use self::nan::FloatOperation;
 use super::builtins;
 use super::code::{Code, Function, Home, Value, scalars};
 use super::constants::Evaluator;
@@ -44,6 +46,11 @@ const MAX_SCALARS: u64 = 1 << 26;
 pub fn kernel(linked: &Arc<Linked>, entry: Symbol) -> Result<Code, LoadError> {
     let layout =
         Layout { privates: vec![None; builtins::COUNT], locals: vec![None; linked.locals.len()], ..Layout::default() };
+    function(linked, entry, layout)
+}
+
+/// Decodes `entry` in columns and variables that come after those of `layout`.
+pub fn function(linked: &Arc<Linked>, entry: Symbol, layout: Layout) -> Result<Code, LoadError> {
     let mut code = Code { layout, linked: linked.clone(), ..Code::default() };
     let bodies = layout::place(linked, entry, &mut code)?;
     let callees = bodies.iter().enumerate().map(|(index, body)| (body.symbol, index)).collect();
@@ -55,6 +62,7 @@ pub fn kernel(linked: &Arc<Linked>, entry: Symbol) -> Result<Code, LoadError> {
         let mut decoder =
             Decoder { linked, module, callees: &callees, index, body, function, code, constants, scalars };
         for instruction in &body.instructions {
+            decoder.code.floats.push(None);
             let action = decoder.instruction(instruction).unwrap_or_else(|| {
                 refuse(format!("unsupported instruction: the built-in GPU cannot run `{}`", module.text(instruction)))
             });
@@ -129,6 +137,13 @@ impl Decoder<'_> {
     fn here(&self) -> Target {
         let op = self.code.actions.len() as u32;
         Target { rank: self.function.flow.rank(self.function.block_of(op), op), op }
+    }
+
+    /// Has the instruction's result checked for a new NaN or infinity, if it is a floating-point one.
+    fn watch_float(&mut self, name: impl FnOnce() -> String, out: &Operand, inputs: &[Operand]) {
+        if let Some(float) = self.code.floats.last_mut() {
+            *float = FloatOperation::new(name, out, inputs).map(Box::new);
+        }
     }
 
     fn value(&self, id: u32) -> Option<&Value> {

@@ -52,7 +52,10 @@ impl Decoder<'_> {
                     Function::Pair(function, second) => {
                         self.pair(function, second, out.slot, &inputs, pointer?.slot.first)
                     }
-                    function => compute::apply(function, out.slot, &inputs),
+                    resolved => {
+                        self.watch_float(|| format!("{function:?}"), out, &inputs);
+                        compute::apply(resolved, out.slot, &inputs)
+                    }
                 }
             }
         }

@@ -1,0 +1,141 @@
+//! Everything that looks on while a dispatch runs: checks, data breakpoints and the journal.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_target::{FindingKind, Lane, LaneMask, Pc, WatchId};
+
+use crate::checks::{Checks, Key, Races, Reported, Tally, mix};
+use crate::history::Journal;
+use crate::launch::Plan;
+use crate::wave::{Fault, WaveState};
+
+/// A wave by the number of its group and its number in that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Member {
+    pub group: u64,
+    pub wave: usize,
+}
+
+/// Some bytes of memory. Local ones are named by their place in the group's segment.
+#[derive(Clone)]
+pub struct Spot {
+    pub bytes: Range<u64>,
+    pub owner: Owner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Everyone,
+    Group(u64),
+    Lane(Member, Lane),
+}
+
+impl Spot {
+    pub fn overlaps(&self, bytes: &Range<u64>) -> bool {
+        self.bytes.start < bytes.end && bytes.start < self.bytes.end
+    }
+
+    /// The lanes of a wave that see it.
+    pub fn lanes_of(&self, member: Member) -> LaneMask {
+        match self.owner {
+            Owner::Lane(owner, lane) if owner == member => LaneMask::only(lane),
+            Owner::Group(group) if group == member.group => LaneMask(u64::MAX),
+            Owner::Everyone => LaneMask(u64::MAX),
+            _ => LaneMask::NONE,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Watched {
+    pub id: WatchId,
+    pub spot: Spot,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// An access to watched memory by the instruction that has just run.
+pub struct Hit {
+    pub id: WatchId,
+    pub lanes: LaneMask,
+    pub is_write: bool,
+    pub pc: Pc,
+    /// The part of the watched memory that the lowest lane touched, and how far into it that starts.
+    pub address: u64,
+    pub offset: u64,
+    pub old: Vec<u8>,
+}
+
+pub struct Observer {
+    pub plan: Arc<Plan>,
+    pub checks: Checks,
+    pub races: Option<Races>,
+    pub tally: Tally,
+    pub watches: Vec<Watched>,
+    /// `None` until an instruction has been refused for touching watched memory, and is run again by itself.
+    pub hits: Option<Vec<Hit>>,
+    pub journal: Option<Journal>,
+    /// What is replayed has been checked before.
+    pub is_replaying: bool,
+    pub running: Member,
+}
+
+impl Observer {
+    pub fn new(plan: Arc<Plan>, reported: Reported) -> Self {
+        Self {
+            plan,
+            checks: Checks::default(),
+            races: None,
+            tally: Tally::new(reported),
+            watches: Vec::new(),
+            hits: None,
+            journal: None,
+            is_replaying: false,
+            running: Member::default(),
+        }
+    }
+
+    pub fn set_checks(&mut self, checks: Checks) {
+        let restarts = checks.races != self.checks.races;
+        self.checks = Checks { unwritten: checks.unwritten && self.plan.code.tells_unwritten_values(), ..checks };
+        if restarts {
+            self.forget_accesses();
+        }
+    }
+
+    pub fn forget_accesses(&mut self) {
+        self.races = self.checks.races.then(|| Races::new(self.plan.dispatch.group_size.volume(), self.plan.width));
+    }
+
+    /// The race check, if it is to hear of what happens.
+    #[inline]
+    pub fn races(&mut self) -> Option<&mut Races> {
+        self.races.as_mut().filter(|_| !self.is_replaying)
+    }
+
+    /// Whether every access must be looked at before it happens.
+    pub fn is_alert(&self) -> bool {
+        self.checks.races || self.checks.unwritten || !self.watches.is_empty()
+    }
+
+    /// A finding of a check about the running instruction. See [`Tally::raise`].
+    #[cold]
+    pub fn raise(
+        &mut self,
+        kind: FindingKind,
+        wave: &WaveState,
+        lanes: LaneMask,
+        describe: impl FnOnce() -> String,
+    ) -> Result<(), Fault> {
+        if self.is_replaying {
+            return Ok(());
+        }
+        let key = Key(mix(hash_of(&self.plan.code.stack(wave.paths.executing())) ^ kind as u64));
+        self.tally.raise(key, lanes.count(), || Fault::new(lanes, describe()).of_kind(kind))
+    }
+}
+
+pub fn hash_of(stack: &[Pc]) -> u64 {
+    stack.iter().fold(0, |hash, pc| mix(hash ^ pc.0))
+}
