@@ -287,7 +287,7 @@ step("the process picker lists this user's processes", async () => {
   await editor.debug("Picked");
   await editor.page.getByText("Attach to a process").waitFor();
   await editor.input.fill(String(process.pid));
-  await editor.page.locator(".quick-input-list .monaco-list-row", { hasText: process.argv[1] }).waitFor();
+  await editor.page.locator(".quick-input-list .monaco-list-row", { hasText: "browser.test.js" }).waitFor();
   await editor.input.press("Escape");
 });
 
