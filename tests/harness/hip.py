@@ -1,0 +1,68 @@
+"""The HIP fixtures, which run on the built-in GPU as gfx12 code, and the conformance tests that cannot hold there."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import pytest
+
+from .paths import BUILT, FIXTURES, ONEAPI
+from .programs import Program
+
+HIP = FIXTURES / "hip"
+FLOW = ["loop", "uneven", "early", "calls", "choice", "shadow"]
+FAULTS = [
+    "write_past_end",
+    "read_before_start",
+    "null_pointer",
+    "wild_pointer",
+    "local_overrun",
+    "trap",
+    "use_after_free",
+]
+
+
+class HipProgram(Program):
+    def require(self) -> None:
+        if not ONEAPI.with_name("rocm-device-libs").exists():
+            pytest.skip("the HIP suites need AMD's device libraries, which tests/run installs")
+
+
+def program(name: str, *args: object) -> Program:
+    """Whatever follows a `-` in its name says how it was compiled."""
+    return HipProgram(name, BUILT / "hip" / name, (HIP / f"{name.split('-')[0]}.hip",)).with_args(*args)
+
+
+def roles(variant: str) -> dict[str, Sequence[Program]]:
+    """`variant` is empty for clang's dialect of DWARF, and `-amd` for AMD's."""
+
+    def kernel(file: str, name: str, sizes: str = "64 32") -> Program:
+        launch = program(f"launch{variant}", name, *sizes.split())
+        return dataclasses.replace(launch, name=name, sources=(HIP / "kernels" / f"{file}.h", launch.source))
+
+    return {
+        "transform": [program(f"transform{variant}")],
+        "reduce": [program(f"reduce{variant}")],
+        "fault": [kernel("faults", name) for name in FAULTS],
+        "fault before barrier": [kernel("faults", "before_barrier", "64 64")],
+        "fill": [kernel("fill", "fill")],
+        "fill thrice": [kernel("fill", "fill", "64 32 3")],
+        "fill many": [kernel("fill", "fill", "1048576 64")],
+        "geometry": [kernel("geometry", "geometry", "8,8,4 4,4,2")],
+        "types": [kernel("types", "types", "32 32")],
+        "shared": [kernel("shared", "shared")],
+        "endless": [kernel("endless", "endless")],
+        **{name: [kernel("flow", name)] for name in FLOW},
+    }
+
+
+ELSE_FIRST = "the compiler runs the `else` side first, and a lane that is switched off is shown at its branch"
+LEFT_OUT = {
+    "test_an_inactive_lane_is_shown_where_it_waits_and_steps_from_there": ELSE_FIRST,
+    "test_only_narrows_every_breakpoint_to_one_work_item": ELSE_FIRST,
+    "test_stacks_merges_the_lanes_of_all_waves": ELSE_FIRST,
+    "test_a_vector_register_expands_by_lane": "unoptimised code keeps `element` in memory, and in no register",
+}
+CLANG_LEFT_OUT = LEFT_OUT | dict.fromkeys(
+    ["test_shared_arrays_agree_by_name_and_by_every_pointer", "test_shared_memory_is_read_and_written_per_group"],
+    "upstream clang does not say where a kernel's several shared variables are",
+)
