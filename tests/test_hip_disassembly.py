@@ -50,7 +50,7 @@ def test_disassembly_equals_llvms(dap, tmp_path, fixture):
     dap.run()
     (module,) = [module for module in dap.request("modules")["modules"] if "GPU code" in module["name"]]
     base = int(module["addressRange"].split("-")[0], 0)
-    ours = {}
+    ours: dict[int, str] = {}
     addresses = sorted({text: address for address, text in theirs.items() if text != "s_code_end"}.values())
     while missing := next((address for address in addresses if address not in ours), None):
         found = dap.request("disassemble", memoryReference=hex(base + missing), instructionCount=200)["instructions"]

@@ -14,6 +14,7 @@ pub struct Connections {
     incarnation: u64,
     idle: Lock<Vec<Connection>>,
     complained: AtomicBool,
+    wants_transfers: AtomicBool,
 }
 
 struct Connection {
@@ -33,7 +34,12 @@ pub fn notify(topic: String, text: String) {
 
 impl Default for Connections {
     fn default() -> Self {
-        Self { incarnation: os::nanoseconds(), idle: Lock::default(), complained: AtomicBool::new(false) }
+        Self {
+            incarnation: os::nanoseconds(),
+            idle: Lock::default(),
+            complained: AtomicBool::new(false),
+            wants_transfers: AtomicBool::new(false),
+        }
     }
 }
 
@@ -44,6 +50,10 @@ impl Connections {
 
     pub fn reachable(&self) -> bool {
         self.with_channel(|_| Ok(())).is_ok()
+    }
+
+    pub fn wants_transfers(&self) -> bool {
+        self.wants_transfers.load(Ordering::Relaxed)
     }
 
     fn with_channel<T>(&self, talk: impl FnOnce(&Channel) -> io::Result<T>) -> Result<T, String> {
@@ -70,7 +80,8 @@ impl Connections {
             let _ = connection.channel.0.into_raw_fd();
         }
         let channel = Channel::connect(&os::library_folder()?)?;
-        exchange(&channel, Hello { incarnation: self.incarnation }, None)?.map_err(io::Error::other)?;
+        let welcome = exchange(&channel, Hello { incarnation: self.incarnation }, None)?.map_err(io::Error::other)?;
+        self.wants_transfers.store(welcome.wants_transfers, Ordering::Relaxed);
         Ok(Connection { identity: FileIdentity::of(channel.0.as_fd())?, channel })
     }
 }

@@ -69,7 +69,7 @@ impl Drop for Block {
     fn drop(&mut self) {
         if self.exposed {
             // With the debugger gone there is nobody to tell.
-            let _ = call(Free { address: self.span.address });
+            let _ = call(Free { address: self.span.address, stack: os::call_stack() });
         }
         os::discard(self.slot);
         let mut heap = process().heap.lock();

@@ -11,4 +11,5 @@ mod lock;
 mod opencl;
 mod os;
 mod process;
+mod trace;
 mod worker;

@@ -41,10 +41,11 @@ macro_rules! calls {
 }
 
 calls! {
-    Hello -> (),
+    Hello -> Welcome,
     ShareArena -> Placement,
     Allocate -> (),
     Free -> (),
+    Transfer -> (),
     Compile -> Compiled,
     ListConstants -> Vec<Constant>,
     Link -> LinkedProgram,
@@ -62,6 +63,11 @@ calls! {
 pub struct Hello {
     /// The same on all connections of a process, and different after an `exec`.
     pub incarnation: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    pub wants_transfers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +113,23 @@ pub struct Allocate {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Free {
     pub address: u64,
+    pub stack: Vec<u64>,
+}
+
+/// What one call of the API has copied or filled.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transfer {
+    pub call: String,
+    pub moves: Vec<Move>,
+    pub stack: Vec<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Move {
+    pub to: u64,
+    /// `None` for a fill.
+    pub from: Option<u64>,
+    pub size: u64,
 }
 
 /// Turns OpenCL C into SPIR-V.

@@ -1,12 +1,13 @@
 //! Copies and fills.
 
-use lanescope_link::Span;
+use lanescope_link::{Move, Span};
 
 use super::error::{Code, Result};
 use super::memory::mirrored;
 use super::stream::Stream;
 use super::{ffi, module, queue};
 use crate::process::process;
+use crate::trace::Trace;
 
 /// Rows of bytes in memory.
 #[derive(Clone, Copy)]
@@ -43,12 +44,16 @@ impl Rectangle {
 }
 
 /// Only work on shared memory can be left for later: the program may reuse its own as soon as the call returns.
-fn perform(stream: Option<Stream>, is_shared: bool, work: impl FnOnce() + Send + 'static) -> Result {
+fn perform(stream: Option<Stream>, is_shared: bool, trace: Trace, work: impl FnOnce() + Send + 'static) -> Result {
+    let work = || {
+        mirrored(work);
+        trace.send();
+    };
     match stream {
-        Some(stream) if is_shared => stream.enqueue(|| mirrored(work)).map(drop),
+        Some(stream) if is_shared => stream.enqueue(work).map(drop),
         _ => {
             stream.map_or(Ok(()), Stream::check)?;
-            queue::drain().map(|()| mirrored(work))
+            queue::drain().map(|()| work())
         }
     }
 }
@@ -60,7 +65,8 @@ fn copy_rows(to: Rectangle, from: Rectangle, direction: u32, stream: Option<Stre
         return Ok(());
     }
     let is_shared = to.check()? & from.check()?;
-    perform(stream, is_shared, move || {
+    let moves = to.rows().zip(from.rows()).map(|(row, source)| Move { to: row, from: Some(source), size: to.width });
+    perform(stream, is_shared, Trace::new("hipMemcpy", moves), move || {
         to.rows().zip(from.rows()).for_each(|(row, source)| ffi::copy(row, source, to.width))
     })
 }
@@ -75,7 +81,8 @@ fn fill<const N: usize>(target: Rectangle, pattern: [u8; N], stream: Option<Stre
         return Ok(());
     }
     Code::InvalidValue.unless(target.check()?, "the memory was not allocated through HIP")?;
-    perform(stream, true, move || {
+    let moves = target.rows().map(|to| Move { to, from: None, size: target.width });
+    perform(stream, true, Trace::new("hipMemset", moves), move || {
         let chunk = pattern.repeat(CHUNK / N);
         for (row, offset) in
             target.rows().flat_map(|row| (0..target.width).step_by(CHUNK).map(move |offset| (row, offset)))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_link::Span;
+use lanescope_link::{Move, Span};
 
 use super::constants::*;
 use super::context::Context;
@@ -15,6 +15,7 @@ use super::map::Mapped;
 use super::pointer::{Allocation, Kind};
 use crate::heap::Block;
 use crate::lock::Lock;
+use crate::trace::Trace;
 
 pub const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
@@ -106,6 +107,7 @@ fn new_buffer(
             .map_err(|cause| CL_MEM_OBJECT_ALLOCATION_FAILURE.reported("Creating a buffer", cause))?;
         if !given.is_null() {
             Address::in_arena(block.span).copy_from(given, size);
+            Trace::new("clCreateBuffer", [Move { to: block.span.address, from: Some(given.get()), size }]).send();
         }
         (block.span, Storage::Own { _block: block })
     };

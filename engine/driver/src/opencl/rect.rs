@@ -1,5 +1,7 @@
 //! Commands that move a box of rows and slices.
 
+use lanescope_link::Move;
+
 use super::buffer::Buffer;
 use super::constants::*;
 use super::error::*;
@@ -55,7 +57,12 @@ impl Rect {
     }
 
     fn copy_to(self, target: Self, owners: impl Send + 'static) -> Work {
-        Work::host(move || {
+        let moves = self.rows().zip(target.rows()).map(move |(from, to)| Move {
+            to: to.get(),
+            from: Some(from.get()),
+            size: self.region[0],
+        });
+        Work::transfer(moves, move || {
             self.rows().zip(target.rows()).for_each(|(from, to)| to.copy_from(from, self.region[0]));
             drop(owners);
         })

@@ -6,14 +6,18 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use lanescope_link::Move;
+
 use super::constants::*;
 use super::error::*;
 use super::event::Event;
 use super::ffi::{In, Out};
 use super::handle::Handle;
 use super::queue::Queue;
+use super::transfer::function_of;
 use crate::lock::Lock;
 use crate::process::process;
+use crate::trace::Trace;
 
 /// What a command does. The closures own the objects that have to outlive it.
 #[derive(Default)]
@@ -21,12 +25,32 @@ pub enum Work {
     #[default]
     Nothing,
     Host(Box<dyn FnOnce() + Send>),
+    Transfer(Moves, Box<dyn FnOnce() + Send>),
     Device(Box<dyn FnOnce() -> Result<()> + Send>),
 }
+
+type Moves = Box<dyn Iterator<Item = Move> + Send>;
 
 impl Work {
     pub fn host(action: impl FnOnce() + Send + 'static) -> Self {
         Self::Host(Box::new(action))
+    }
+
+    pub fn transfer(
+        moves: impl Iterator<Item = Move> + Send + 'static,
+        action: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        Self::Transfer(Box::new(moves), Box::new(action))
+    }
+
+    /// Has a transfer tell of itself, with the stack of the call that enqueues it.
+    fn traced(self, kind: u32) -> Self {
+        let Self::Transfer(moves, action) = self else { return self };
+        let trace = Trace::new(function_of(kind), moves);
+        Self::host(|| {
+            action();
+            trace.send();
+        })
     }
 }
 
@@ -87,7 +111,7 @@ impl Enqueue {
     }
 
     pub fn submit(self, kind: u32, work: Work) -> Result<()> {
-        let Self { queue, waits, .. } = &self;
+        let (Self { queue, waits, .. }, work) = (&self, work.traced(kind));
         if matches!(work, Work::Device(_)) {
             process().worker.start().map_err(|_| CL_OUT_OF_HOST_MEMORY)?;
         }
@@ -171,7 +195,7 @@ impl Command {
         self.event.advance(CL_SUBMITTED);
         match work {
             Work::Nothing => self.perform(|| Ok(())),
-            Work::Host(action) => self.perform(|| {
+            Work::Host(action) | Work::Transfer(_, action) => self.perform(|| {
                 action();
                 Ok(())
             }),

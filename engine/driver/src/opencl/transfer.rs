@@ -1,6 +1,9 @@
 //! Commands that read, write, copy and fill buffers.
 
+use std::iter::once;
 use std::sync::Arc;
+
+use lanescope_link::Move;
 
 use super::buffer::Buffer;
 use super::constants::*;
@@ -32,9 +35,28 @@ impl Direction {
     }
 }
 
+pub const fn function_of(kind: u32) -> &'static str {
+    match kind {
+        CL_COMMAND_READ_BUFFER => "clEnqueueReadBuffer",
+        CL_COMMAND_WRITE_BUFFER => "clEnqueueWriteBuffer",
+        CL_COMMAND_COPY_BUFFER => "clEnqueueCopyBuffer",
+        CL_COMMAND_FILL_BUFFER => "clEnqueueFillBuffer",
+        CL_COMMAND_READ_BUFFER_RECT => "clEnqueueReadBufferRect",
+        CL_COMMAND_WRITE_BUFFER_RECT => "clEnqueueWriteBufferRect",
+        CL_COMMAND_COPY_BUFFER_RECT => "clEnqueueCopyBufferRect",
+        CL_COMMAND_MAP_BUFFER => "clEnqueueMapBuffer",
+        CL_COMMAND_UNMAP_MEM_OBJECT => "clEnqueueUnmapMemObject",
+        CL_COMMAND_SVM_MEMCPY => "clEnqueueSVMMemcpy",
+        CL_COMMAND_SVM_MEMFILL => "clEnqueueSVMMemFill",
+        CL_COMMAND_MEMCPY_INTEL => "clEnqueueMemcpyINTEL",
+        CL_COMMAND_MEMFILL_INTEL => "clEnqueueMemFillINTEL",
+        _ => "an OpenCL command",
+    }
+}
+
 /// `owners` are kept until the bytes have moved.
 pub fn copy(from: Address, to: Address, size: u64, owners: impl Send + 'static) -> Work {
-    Work::host(move || {
+    Work::transfer(once(Move { to: to.get(), from: Some(from.get()), size }), move || {
         to.copy_from(from, size);
         drop(owners);
     })
@@ -43,10 +65,14 @@ pub fn copy(from: Address, to: Address, size: u64, owners: impl Send + 'static) 
 pub fn fill(to: Address, size: u64, pattern: In<u8>, step: u64, owners: impl Send + 'static) -> Result<Work> {
     require(step.is_power_of_two() && step <= BASE_ALIGNMENT.into() && size.is_multiple_of(step), CL_INVALID_VALUE)?;
     let pattern = pattern.take(step as usize).ok_or(CL_INVALID_VALUE)?;
-    Ok(Work::host(move || {
+    Ok(repeat(to, size, pattern, owners))
+}
+
+pub fn repeat(to: Address, size: u64, pattern: Vec<u8>, owners: impl Send + 'static) -> Work {
+    Work::transfer(once(Move { to: to.get(), from: None, size }), move || {
         to.fill(&pattern, size);
         drop(owners);
-    }))
+    })
 }
 
 /// All memory is in one place, so a migration only takes its turn in the queue.

@@ -13,7 +13,7 @@ use super::info::answer;
 use super::pointer::{Allocation, Kind, allocate_block, check_range, enqueue_copy, filling};
 use super::queue::Queue;
 use super::schedule::{Enqueue, Work};
-use super::transfer::migrate;
+use super::transfer::{migrate, repeat};
 
 fn allocate(
     kind: Kind,
@@ -149,7 +149,7 @@ pub extern "C" fn clEnqueueMemsetINTEL(
     status(|| {
         let enqueue = Enqueue::new(queue, count, waits, event)?;
         check_range("A fill of GPU memory", to, size)?;
-        enqueue.submit(CL_COMMAND_MEMFILL_INTEL, Work::host(move || to.fill(&[byte as u8], size)))
+        enqueue.submit(CL_COMMAND_MEMFILL_INTEL, repeat(to, size, vec![byte as u8], ()))
     })
 }
 

@@ -1,5 +1,7 @@
 //! Loads, stores and atomics. A lane's stack is private variable 0, and its group's shared memory is one segment.
 
+use std::sync::atomic::Ordering;
+
 use lanescope_target::LaneMask;
 
 use super::alu::merge_half;
@@ -54,43 +56,56 @@ pub struct Port<'a, 'b> {
     pub bus: &'a mut Bus<'b>,
 }
 
-/// Where an admitted access goes. `None` is the wave's own mailbox.
+/// What is done to memory, with each lane's value in the scratch column.
 #[derive(Clone, Copy)]
-struct Route {
-    lanes: LaneMask,
-    pointer: Col,
-    access: Option<Access>,
+enum Deed<'a> {
+    Load(Field),
+    Store(Field),
+    /// Is given the lane and the old value, which stays in the column.
+    Update(u8, &'a dyn Fn(usize, u64) -> u64),
 }
 
 impl Port<'_, '_> {
     pub fn transfer(&mut self, instruction: &Instruction, transfer: Transfer) -> Result<(), Fault> {
-        let lanes = LaneMask(self.registers.exec().into());
-        let Instruction { destination, sources: [_, first, second, _], .. } = *instruction;
-        match transfer {
-            Transfer::Load { size, signed, .. } if instruction.encoding == Encoding::ScalarMemory => {
-                self.load_scalars(instruction, size, signed)?;
-            }
-            _ if lanes.is_empty() => {}
-            Transfer::Load { size, signed, half, stride } => {
-                let routes = self.admit_both(instruction, lanes, stride, Access::read(size.into()))?;
-                for (index, route) in (0..).zip(routes.into_iter().flatten()) {
-                    self.load(route, destination.plus(index * u16::from(size) / 4), size, signed, half);
-                }
-            }
-            Transfer::Store { size, half, stride } => {
-                let routes = self.admit_both(instruction, lanes, stride, Access::write(size.into()))?;
-                for (route, data) in routes.into_iter().flatten().zip([first, second]) {
-                    self.store(route, data, size, half);
-                }
-            }
-            Transfer::Atomic(atomic) => {
-                let access = Access::write(atomic.size.into()).aligned(atomic.size.into());
-                self.address(instruction, instruction.immediate, POINTERS[0]);
-                let route = self.admit(lanes, POINTERS[0], access)?;
-                self.update(route, instruction, atomic);
-            }
+        if instruction.encoding == Encoding::ScalarMemory {
+            return self.scalar_transfer(instruction, transfer);
         }
-        Ok(())
+        let lanes = LaneMask(self.registers.exec().into());
+        if lanes.is_empty() {
+            return Ok(());
+        }
+        let (access, stride) = match transfer {
+            Transfer::Load { size, stride, .. } => (Access::read(size.into()), stride),
+            Transfer::Store { size: size @ ..=8, half, stride: 0 } => {
+                self.stage(instruction.sources[1], Field { offset: 0, size }, half);
+                (Access::write(size.into()).of(Col::SCRATCH), 0)
+            }
+            Transfer::Store { size, stride, .. } => (Access::write(size.into()), stride),
+            Transfer::Atomic(atomic) => (Access::write(atomic.size.into()).aligned(atomic.size.into()), 0),
+        };
+        let (offsets, stride) = (instruction.immediate, i32::from(stride));
+        if stride == 0 {
+            self.address(instruction, offsets, POINTERS[0]);
+            return self.perform(instruction, transfer, lanes, &POINTERS[..1], access);
+        }
+        self.address(instruction, (offsets & 0xff) * stride, POINTERS[0]);
+        self.address(instruction, (offsets >> 8) * stride, POINTERS[1]);
+        self.perform(instruction, transfer, lanes, &POINTERS, access)
+    }
+
+    /// The lowest active lane loads for the wave.
+    fn scalar_transfer(&mut self, instruction: &Instruction, transfer: Transfer) -> Result<(), Fault> {
+        let Transfer::Load { size, .. } = transfer else { return Ok(()) };
+        let ([base, _, _, offset], registers) = (instruction.sources, &*self.registers);
+        let address = registers.read(base, Type::B64, 0).wrapping_add(registers.word(offset).into());
+        let address = address.wrapping_add_signed(instruction.immediate.into()) & !(u64::from(size.min(4)) - 1);
+        let (is_idle, lane) = (registers.active == 0, registers.active.trailing_zeros() as usize % LANES);
+        self.wave.columns.set(POINTERS[0], lane, address);
+        match self.perform(instruction, transfer, LaneMask(1 << lane), &POINTERS[..1], Access::read(size.into())) {
+            // With no lane active the value is for nobody, and its address may be anything.
+            Err(fault) if is_idle && !fault.is_watched() => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Puts each lane's address on the bus in a column.
@@ -116,148 +131,131 @@ impl Port<'_, '_> {
         }
     }
 
+    /// Every address is checked before any is used.
     #[inline]
-    fn admit_both(
+    fn perform(
         &mut self,
         instruction: &Instruction,
+        transfer: Transfer,
         lanes: LaneMask,
-        stride: u16,
+        pointers: &[Col],
         access: Access,
-    ) -> Result<[Option<Route>; 2], Fault> {
-        let mut admit = |offset, pointer| {
-            self.address(instruction, offset, pointer);
-            self.admit(lanes, pointer, access).map(Some)
-        };
-        let (offsets, stride) = (instruction.immediate, i32::from(stride));
-        if stride == 0 {
-            return Ok([admit(offsets, POINTERS[0])?, None]);
-        }
-        Ok([admit((offsets & 0xff) * stride, POINTERS[0])?, admit((offsets >> 8) * stride, POINTERS[1])?])
-    }
-
-    #[inline]
-    fn admit(&mut self, lanes: LaneMask, pointer: Col, access: Access) -> Result<Route, Fault> {
-        let aperture = (self.wave.columns.first(lanes, pointer) >> 32) as u32;
+    ) -> Result<(), Fault> {
+        let aperture = (self.wave.columns.first(lanes, pointers[0]) >> 32) as u32;
         if aperture == hostcall::APERTURE {
-            return Ok(Route { lanes, pointer, access: None });
+            self.apply(instruction, transfer, lanes, 0, |port, deed| port.in_mailbox(lanes, deed));
+            return Ok(());
         }
         if let Some((_, service)) = ABSENT_SERVICES.get(aperture.wrapping_sub(ABSENT_APERTURE) as usize) {
             return Err(Fault::new(lanes, format!("unsupported request: the built-in GPU lacks {service}")));
         }
-        self.bus.admit(self.wave, lanes, pointer, access).map(|_| Route { lanes, pointer, access: Some(access) })
-    }
-
-    /// Visits each lane's value in the scratch column, with its bytes in the mailbox.
-    #[cold]
-    fn in_mailbox(&mut self, route: Route, field: Field, mut visit: impl FnMut(usize, &mut u64, &mut [u8])) {
-        let mailbox = self.registers.hostcall.get_or_insert_default();
-        each_lane(route.lanes, |lane| {
-            if let Some(bytes) =
-                mailbox.bytes(self.wave.columns.get(route.pointer, lane).wrapping_add(field.offset), field.size)
-            {
-                visit(lane, &mut self.wave.columns.column_mut(Col::SCRATCH)[lane], bytes);
-            }
-        });
-    }
-
-    /// Reads a field into the scratch column.
-    #[inline]
-    fn fetch(&mut self, route: Route, field: Field) {
-        match route.access.and_then(|access| self.bus.admit(self.wave, route.lanes, route.pointer, access).ok()) {
-            Some(reach) => self.bus.load(self.wave, route.lanes, route.pointer, reach, field, Col::SCRATCH),
-            None => self.in_mailbox(route, field, |_, value, bytes| *value = word_from(bytes)),
+        // Machine code does not say how an atomic is ordered, so each counts as the strongest.
+        let access = if instruction.is_atomic { access.atomic(Ordering::SeqCst) } else { access };
+        let mut reaches = [None; 2];
+        for (reach, &pointer) in reaches.iter_mut().zip(pointers) {
+            *reach = Some(self.bus.admit(self.wave, lanes, pointer, access)?);
         }
-    }
-
-    /// One word of the scratch column.
-    #[inline]
-    fn fetched(&self, word: usize) -> Row {
-        let column = &self.wave.columns.column(Col::SCRATCH)[..LANES];
-        std::array::from_fn(|lane| (column[lane] >> (32 * word)) as u32)
-    }
-
-    fn load(&mut self, route: Route, destination: Operand, size: u8, signed: bool, half: Half) {
-        let Some(first) = destination.vector() else { return };
-        for (field, register) in fields(size) {
-            self.fetch(route, field);
-            for word in 0..usize::from(field.size.div_ceil(4)) {
-                let (mut row, target) = (self.fetched(word), &mut self.registers.vector[first + register + word]);
-                if signed {
-                    row = row.map(|value| sign_extend(value.into(), 8 * u32::from(size)) as u32);
-                }
-                if half != Half::Whole {
-                    merge_half(&mut row, target, half == Half::High);
-                }
-                blend(target, &row, route.lanes.0 as u32);
-            }
-        }
-    }
-
-    fn load_scalars(&mut self, instruction: &Instruction, size: u8, signed: bool) -> Result<(), Fault> {
-        let ([base, _, _, offset], registers) = (instruction.sources, &*self.registers);
-        let address = registers.read(base, Type::B64, 0).wrapping_add(registers.word(offset).into());
-        let address = address.wrapping_add_signed(instruction.immediate.into()) & !(u64::from(size.min(4)) - 1);
-        let (active, lane) = (LaneMask(registers.active.into()), registers.active.trailing_zeros() as usize % LANES);
-        self.wave.columns.set(POINTERS[0], lane, address);
-        let admitted = self.admit(LaneMask(1 << lane), POINTERS[0], Access::read(size.into()));
-        // With no lane active the value is for nobody, and its address may be anything.
-        let route = match admitted {
-            Err(_) if active.is_empty() => return Ok(()),
-            admitted => admitted?,
-        };
-        for (field, register) in fields(size) {
-            self.fetch(route, field);
-            let value = self.wave.columns.get(Col::SCRATCH, lane);
-            let value = if signed { sign_extend(value, 8 * u32::from(size)) as u64 } else { value };
-            let target = instruction.destination.plus(register as u16);
-            self.registers.write(target, if field.size == 8 { Type::B64 } else { Type::B32 }, value);
+        for (index, (reach, &pointer)) in reaches.into_iter().flatten().zip(pointers).enumerate() {
+            self.apply(instruction, transfer, lanes, index, |Port { wave, bus, .. }, deed| match deed {
+                Deed::Load(field) => bus.load(wave, lanes, pointer, reach, field, Col::SCRATCH),
+                Deed::Store(field) => bus.store(wave, lanes, pointer, reach, field, Col::SCRATCH),
+                Deed::Update(size, change) => each_lane(lanes, |lane| {
+                    let address = wave.columns.get(pointer, lane);
+                    let old = bus.update(wave, lane, address, reach, size, |old| change(lane, old));
+                    wave.columns.set(Col::SCRATCH, lane, old);
+                }),
+            });
         }
         Ok(())
     }
 
-    fn store(&mut self, route: Route, data: Operand, size: u8, half: Half) {
-        for (field, register) in fields(size) {
-            let [low, high] = [0, 1].map(|word| self.registers.row(data, Type::B32, 0, register + word));
-            let (shift, mask) = (if half == Half::High { 16 } else { 0 }, u64::MAX >> (64 - 8 * field.size));
-            for (lane, value) in self.wave.columns.column_mut(Col::SCRATCH)[..LANES].iter_mut().enumerate() {
-                *value = joined(high[lane], low[lane]) >> shift & mask;
+    #[cold]
+    fn in_mailbox(&mut self, lanes: LaneMask, deed: Deed<'_>) {
+        let (mailbox, columns) = (self.registers.hostcall.get_or_insert_default(), &mut self.wave.columns);
+        let field = match deed {
+            Deed::Load(field) | Deed::Store(field) => field,
+            Deed::Update(size, _) => Field { offset: 0, size },
+        };
+        each_lane(lanes, |lane| {
+            let address = columns.get(POINTERS[0], lane).wrapping_add(field.offset);
+            let Some(bytes) = mailbox.bytes(address, field.size) else { return };
+            let old = word_from(bytes);
+            match deed {
+                Deed::Load(_) => {}
+                Deed::Store(_) => word_into(bytes, columns.get(Col::SCRATCH, lane)),
+                Deed::Update(_, change) => word_into(bytes, change(lane, old)),
             }
-            match route.access.and_then(|access| self.bus.admit(self.wave, route.lanes, route.pointer, access).ok()) {
-                Some(reach) => self.bus.store(self.wave, route.lanes, route.pointer, reach, field, Col::SCRATCH),
-                None => self.in_mailbox(route, field, |_, value, bytes| word_into(bytes, *value)),
+            columns.set(Col::SCRATCH, lane, old);
+        });
+    }
+
+    /// Moves the values of the instruction's `index`-th address between registers and `memory`.
+    #[inline]
+    fn apply(
+        &mut self,
+        instruction: &Instruction,
+        transfer: Transfer,
+        lanes: LaneMask,
+        index: usize,
+        memory: impl Fn(&mut Self, Deed<'_>),
+    ) {
+        match transfer {
+            Transfer::Load { size, signed, half, .. } => {
+                let first = instruction.destination.plus(index as u16 * u16::from(size) / 4);
+                for field in fields(size) {
+                    memory(self, Deed::Load(field));
+                    self.collect(first.plus(field.offset as u16 / 4), lanes, field.size, signed, half);
+                }
+            }
+            Transfer::Store { size, half, .. } => {
+                for field in fields(size) {
+                    self.stage(instruction.sources[1 + index], field, half);
+                    memory(self, Deed::Store(field));
+                }
+            }
+            Transfer::Atomic(Atomic { size, change, .. }) => {
+                let [first, second] = [1, 2].map(|source| {
+                    self.stage(instruction.sources[source], Field { offset: 0, size }, Half::Whole);
+                    std::array::from_fn::<_, LANES, _>(|lane| self.wave.columns.get(Col::SCRATCH, lane))
+                });
+                memory(self, Deed::Update(size, &|lane, old| change(old, first[lane], second[lane])));
+                self.collect(instruction.destination, lanes, size, false, Half::Whole);
             }
         }
     }
 
-    fn update(&mut self, route: Route, instruction: &Instruction, Atomic { size, change, .. }: Atomic) {
-        let [first, second] = [1, 2].map(|index| {
-            let [low, high] = [0, 1].map(|word| self.registers.row(instruction.sources[index], Type::B32, 0, word));
-            std::array::from_fn::<_, LANES, _>(|lane| joined(if size == 8 { high[lane] } else { 0 }, low[lane]))
-        });
-        match route.access.and_then(|access| self.bus.admit(self.wave, route.lanes, route.pointer, access).ok()) {
-            Some(reach) => each_lane(route.lanes, |lane| {
-                let address = self.wave.columns.get(route.pointer, lane);
-                let old = self
-                    .bus
-                    .update(self.wave, lane, address, reach, size, |old| change(old, first[lane], second[lane]));
-                self.wave.columns.set(Col::SCRATCH, lane, old);
-            }),
-            None => self.in_mailbox(route, Field { offset: 0, size }, |lane, old, bytes| {
-                *old = word_from(bytes);
-                word_into(bytes, change(*old, first[lane], second[lane]));
-            }),
+    /// Puts a field of the value that starts at `data` in the scratch column.
+    #[inline]
+    fn stage(&mut self, data: Operand, field: Field, half: Half) {
+        let [low, high] = [0, 1].map(|word| self.registers.row(data, Type::B32, 0, field.offset as usize / 4 + word));
+        let (shift, mask) = (if half == Half::High { 16 } else { 0 }, u64::MAX >> (64 - 8 * field.size));
+        for (lane, value) in self.wave.columns.column_mut(Col::SCRATCH)[..LANES].iter_mut().enumerate() {
+            *value = joined(high[lane], low[lane]) >> shift & mask;
         }
-        let Some(register) = instruction.destination.vector() else { return };
-        for word in 0..usize::from(size / 4) {
-            let old = self.fetched(word);
-            blend(&mut self.registers.vector[register + word], &old, route.lanes.0 as u32);
+    }
+
+    /// Puts the scratch column's values of `size` bytes in registers.
+    #[inline]
+    fn collect(&mut self, destination: Operand, lanes: LaneMask, size: u8, signed: bool, half: Half) {
+        let extend = |value: u64| if signed { sign_extend(value, 8 * u32::from(size)) as u64 } else { value };
+        let Some(first) = destination.vector() else {
+            let value = extend(self.wave.columns.first(lanes, Col::SCRATCH));
+            return self.registers.write(destination, if size == 8 { Type::B64 } else { Type::B32 }, value);
+        };
+        let column = &self.wave.columns.column(Col::SCRATCH)[..LANES];
+        for word in 0..usize::from(size.div_ceil(4)) {
+            let mut row: Row = std::array::from_fn(|lane| (extend(column[lane]) >> (32 * word)) as u32);
+            let target = &mut self.registers.vector[first + word];
+            if half != Half::Whole {
+                merge_half(&mut row, target, half == Half::High);
+            }
+            blend(target, &row, lanes.0 as u32);
         }
     }
 }
 
-/// The parts in which the bus moves a value, each with its first register.
+/// The parts in which the bus moves a value.
 #[inline]
-fn fields(size: u8) -> impl Iterator<Item = (Field, usize)> {
-    (0..size.div_ceil(8))
-        .map(move |part| (Field { offset: 8 * u64::from(part), size: (size - 8 * part).min(8) }, 2 * usize::from(part)))
+fn fields(size: u8) -> impl Iterator<Item = Field> {
+    (0..size.div_ceil(8)).map(move |part| Field { offset: 8 * u64::from(part), size: (size - 8 * part).min(8) })
 }

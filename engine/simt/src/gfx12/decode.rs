@@ -35,7 +35,24 @@ pub fn all(code: &[u8]) -> Vec<Instruction> {
             instructions[index].literal = found.unwrap_or(instructions.len() - 1) as u32;
         }
     }
+    mark_atomics(&mut instructions);
     instructions
+}
+
+/// Atomic loads and stores are those whose scope is wider than one unit's cache. Compilers also build atomics from a
+/// plain load, whose value is only a guess, and a loop that compares and swaps.
+fn mark_atomics(instructions: &mut [Instruction]) {
+    let mut swapped = None;
+    for instruction in instructions.iter_mut().rev().filter(|instruction| instruction.encoding != Encoding::Scratch) {
+        let Effect::Transfer(transfer) = instruction.opcode.effect else { continue };
+        let has_scope =
+            matches!(instruction.encoding, Encoding::Flat | Encoding::Global) && instruction.literal & 3 != 0;
+        (instruction.is_atomic, swapped) = match transfer {
+            Transfer::Load { size, .. } => (has_scope || swapped == Some(size), None),
+            Transfer::Store { .. } => (has_scope, None),
+            Transfer::Atomic(atomic) => (true, atomic.compares.then_some(atomic.size)),
+        };
+    }
 }
 
 const fn bits(word: u32, low: u32, count: u32) -> u32 {
@@ -65,6 +82,7 @@ fn blank(opcode: &'static Opcode, encoding: Encoding, words: u8) -> Instruction 
         literal: 0,
         immediate: 0,
         steers: false,
+        is_atomic: false,
         partner: None,
     }
 }
@@ -173,8 +191,7 @@ fn scalar(mut instruction: Instruction, destination: Operand, fields: &[Operand]
     instruction.assign(fields, Operand::SCC);
     let saves = matches!(opcode.shape, Shape::SaveExec | Shape::WriteExec);
     let is_spill =
-        (instruction.sources[0] == Operand::MINUS_ONE && instruction.spelled == 1 && !opcode.name.contains("and"))
-            || opcode.name == "s_not_b32";
+        (instruction.sources[0] == Operand::MINUS_ONE && instruction.spelled == 1) || opcode.name == "s_not_b32";
     instruction.steers = (instruction.steers || saves) && !is_spill;
     instruction.finish(fields, literal)
 }

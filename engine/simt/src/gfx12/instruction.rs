@@ -146,6 +146,8 @@ pub struct Instruction {
     pub immediate: i32,
     /// Whether it changes which lanes run the program. Code that switches all on to spill registers does not.
     pub steers: bool,
+    /// Whether a transfer may meet others at its address without a race.
+    pub is_atomic: bool,
     pub partner: Option<Box<Instruction>>,
 }
 

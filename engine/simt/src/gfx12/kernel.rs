@@ -14,7 +14,6 @@ use crate::columns::{Col, Columns};
 use crate::group::Resident;
 use crate::isa::{Kernel, Layout, Whereabouts};
 use crate::memory::{LOCAL_SEGMENT, Variable, local_address, word_from};
-use crate::paths::Paths;
 use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
 
@@ -101,8 +100,7 @@ impl Kernel for Entry {
     }
 
     fn new_wave(&self, width: u8) -> WaveState {
-        let (columns, written) = (Columns::new(self.layout.columns, width), vec![LaneMask::below(LANES)]);
-        WaveState { paths: Paths::default(), columns, written, first_item: 0, judged: false, native: None }
+        WaveState::new(Columns::new(self.layout.columns, width), vec![LaneMask::below(LANES)])
     }
 
     fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {

@@ -47,13 +47,13 @@ pub fn run(
             Effect::Transfer(transfer) => {
                 Port { registers, wave, bus: &mut context.bus }.transfer(instruction, transfer).map(|()| false)
             }
-            Effect::Control(kind) => control(text, registers, context, instruction, kind),
+            Effect::Control(kind) => control(text, registers, wave, context, instruction, kind),
             Effect::Missing | Effect::Vector(_) | Effect::Cross(_) => Err(unsupported(registers, instruction)),
         };
         match outcome {
             Err(mut fault) => {
-                let guilty = fault.0.0 & active(registers);
-                (registers.op, fault.0.0) = (op, if guilty.is_empty() { active(registers) } else { guilty });
+                let guilty = fault.0.lanes & active(registers);
+                (registers.op, fault.0.lanes) = (op, if guilty.is_empty() { active(registers) } else { guilty });
                 break Pause::Fault(fault);
             }
             Ok(is_blocked) => {
@@ -87,6 +87,7 @@ fn unsupported(registers: &Registers, instruction: &Instruction) -> Fault {
 fn control(
     text: &Text,
     registers: &mut Registers,
+    wave: &mut WaveState,
     context: &mut Context<'_>,
     instruction: &Instruction,
     kind: Control,
@@ -107,6 +108,10 @@ fn control(
         Control::GetPc => registers.write(instruction.destination, Type::B64, next),
         Control::SetPc | Control::SwapPc => {
             jump(text, registers, instruction, kind == Control::SwapPc)?;
+            // The check for races keeps the stack of each access.
+            if context.bus.observer.races().is_some() {
+                registers.publish(&mut wave.paths, false);
+            }
             registers.write(instruction.destination, Type::B64, next);
         }
         Control::Barrier => return Ok(true),
@@ -125,7 +130,7 @@ fn control(
             let printed = registers.hostcall.as_mut().map_or(Ok(Vec::new()), |mailbox| mailbox.serve());
             context.output.print(context.group, &printed.map_err(|cause| Fault::new(active(registers), cause))?);
         }
-        Control::Fence => {}
+        Control::Fence => context.bus.fence(wave, active(registers)),
         Control::RoundMode if immediate == 0 => {}
         Control::DenormalMode if matches!(immediate, 12 | 15) => registers.flushes = immediate == 12,
         // Clocks count the wave's instructions, so that every run is the same.

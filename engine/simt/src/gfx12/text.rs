@@ -78,6 +78,9 @@ impl Instruction {
             (Some(integer), _) => integer.to_string(),
             (_, Some(real)) if kind.is_wide() => format!("{real:?}"),
             (_, Some(real)) => format!("{:?}", real as f32),
+            _ if source == Operand::LITERAL && kind.is_narrow() && self.encoding != Encoding::Packed => {
+                format!("{:#x}", self.literal as u16)
+            }
             _ if source == Operand::LITERAL => format!("{:#x}", self.literal),
             _ => register(source, kind.registers()) + self.half(index),
         };

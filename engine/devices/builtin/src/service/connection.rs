@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
-use lanescope_link::{Call, Channel, Hello, ListConstants, Notice, Reply, Request};
+use lanescope_link::{Call, Channel, Hello, ListConstants, Notice, Reply, Request, Welcome};
 use parking_lot::Mutex;
 
 use super::client::Client;
@@ -41,7 +41,7 @@ pub fn serve(service: &Arc<Service>, peer: &Peer, channel: &Channel) -> io::Resu
     let out_of_turn = || io::Error::other("a connection starts with its only greeting");
     let (Request::Hello(hello), _) = channel.receive()? else { return Err(out_of_turn()) };
     let client = peer.client(service, hello);
-    channel.send(&Reply::<Hello>::Ok(()), None)?;
+    channel.send(&Reply::<Hello>::Ok(Welcome { wants_transfers: service.gpu.records_transfers() }), None)?;
     loop {
         let (request, file) = channel.receive()?;
         match request {
@@ -49,6 +49,7 @@ pub fn serve(service: &Arc<Service>, peer: &Peer, channel: &Channel) -> io::Resu
             Request::ShareArena(call) => answer(channel, call, |call| client.share_arena(call, file)),
             Request::Allocate(call) => answer(channel, call, |call| client.allocate(call)),
             Request::Free(call) => answer(channel, call, |call| client.free(call)),
+            Request::Transfer(call) => answer(channel, call, |call| client.note_transfer(call)),
             Request::Compile(call) => answer(channel, call, |call| service.compiler.compile(&call)),
             Request::ListConstants(call) => answer(channel, call, |ListConstants(spirv)| modules::constants(&spirv)),
             Request::Link(call) => answer(channel, call, |call| client.link(call)),
