@@ -251,8 +251,16 @@ def test_run_reports_a_finding_with_its_kernel_work_item_and_lines():
         assert part in result.stderr
 
 
+def test_run_writes_its_findings_as_json(tmp_path):
+    program, report = FAULTS["write_past_end"], tmp_path / "findings.json"
+    assert execute([LANESCOPE, "run", "--json", report, "--", program.path, *program.args]).returncode == 86
+    (finding,) = json.loads(report.read_text())["findings"]
+    assert (finding["check"], finding["kernel"], finding["workItem"]) == ("fault", "write_past_end", [37, 0, 0])
+    assert finding["stack"][0].endswith(f"faults.cl:{program.line('write_past_end')}")
+
+
 @pytest.mark.parametrize(
-    ("option", "message"), [("--check=race", "this version lacks"), ("--simd-width=12", "8, 16, 32 or 64")]
+    ("option", "message"), [("--check=races", "the checks are"), ("--simd-width=12", "8, 16, 32 or 64")]
 )
 def test_run_refuses_what_it_cannot_do(option, message):
     result = execute([LANESCOPE, "run", option, "--", "true"])

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use lanescope_engine::target::FindingKind;
 use serde_json::{Map, Value};
 
 use crate::client::Target;
@@ -94,9 +95,12 @@ pub struct DebugArgs {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// Checks to make, separated by commas; fault and barrier are always made
+    /// Checks to make, separated by commas: race, uninitialized, nan or all. fault and barrier are always made
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = check)]
-    check: Vec<()>,
+    pub check: Vec<&'static [FindingKind]>,
+    /// Also write the findings to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
     /// Lanes in a wave: 8, 16, 32 or 64 [default: the kernel's own, else 16]
     #[arg(long, value_name = "N", value_parser = simd_width)]
     pub simd_width: Option<u8>,
@@ -150,13 +154,15 @@ fn setting(text: &str) -> Result<(String, Value), String> {
     Ok((key.to_owned(), value))
 }
 
-fn check(name: &str) -> Result<(), String> {
+fn check(name: &str) -> Result<&'static [FindingKind], &'static str> {
+    use FindingKind::{Nan, Race, Uninitialized};
     match name.trim() {
-        "fault" | "barrier" => Ok(()),
-        "race" | "uninitialized" | "nan" | "all" => {
-            Err("this version lacks the checks race, uninitialized and nan; it has fault and barrier".to_owned())
-        }
-        _ => Err("there is no such check; this version has fault and barrier".to_owned()),
+        "fault" | "barrier" => Ok(&[]),
+        "race" => Ok(&[Race]),
+        "uninitialized" => Ok(&[Uninitialized]),
+        "nan" => Ok(&[Nan]),
+        "all" => Ok(&[Race, Uninitialized, Nan]),
+        _ => Err("the checks are fault, barrier, race, uninitialized, nan and all"),
     }
 }
 

@@ -1,13 +1,17 @@
 //! `lanescope run`: a program on the built-in GPU, with no debugger.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use lanescope_builtin::{Builtin, Failure, Options, Report};
+use lanescope_engine::describe_stack;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use crate::cli::RunArgs;
 use crate::config::{Environment, find_program};
@@ -16,15 +20,30 @@ use crate::print::to_stderr;
 
 const FINDING_STATUS: u8 = 86;
 /// A faulty kernel in a loop would bury the first finding, which is the one that matters.
-const MAX_PRINTED_FINDINGS: u64 = 20;
+const MAX_PRINTED_FINDINGS: usize = 20;
+/// Checking a whole test suite can give millions.
+const MAX_KEPT_FINDINGS: usize = 1000;
+
+#[derive(Default)]
+pub struct Findings {
+    total: usize,
+    kept: Vec<Value>,
+}
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, String> {
-    let options = Options { simd_width: args.simd_width, ..Default::default() };
-    supervise(&args.program, Some(options), "the program").map(ExitCode::from)
+    let unwritable = |error| format!("cannot write the file that --json names: {error}");
+    // Before the run, which may be long.
+    let report = args.json.as_ref().map(File::create).transpose().map_err(unwritable)?;
+    let options = Options { simd_width: args.simd_width, checks: args.check.concat(), ..Default::default() };
+    let (status, Findings { total, kept }) = supervise(&args.program, Some(options), "the program")?;
+    if let Some(mut report) = report {
+        writeln!(report, "{:#}", json!({"total": total, "findings": kept})).map_err(unwritable)?;
+    }
+    Ok(ExitCode::from(status))
 }
 
 /// Runs a command line, with a built-in GPU if there are options for one, and returns the status to exit with.
-pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Result<u8, String> {
+pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Result<(u8, Findings), String> {
     let (name, arguments) = words.split_first().ok_or("name the program to run")?;
     let env: Environment = std::env::vars_os().collect();
     let here = std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
@@ -32,7 +51,7 @@ pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Res
     let cannot_run = |error| format!("cannot run {}: {error}", program.display());
 
     let supervisor = Supervisor::new().map_err(cannot_run)?;
-    let findings = Arc::new(AtomicU64::new(0));
+    let findings = Arc::default();
     let gpu = gpu.map(|options| Builtin::start(options, reporter(Arc::clone(&findings))));
     let gpu = gpu.transpose().map_err(|error| error.to_string())?;
     let mut command = Command::new(&program);
@@ -49,25 +68,46 @@ pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Res
     if status.signal().is_some() {
         to_stderr(format_args!("lanescope: {subject} was ended by {status}\n"));
     }
-    let findings = findings.load(Ordering::Relaxed);
-    if findings > MAX_PRINTED_FINDINGS {
-        to_stderr(format_args!("lanescope: {} more findings were not shown\n", findings - MAX_PRINTED_FINDINGS));
+    let findings: Findings = std::mem::take(&mut findings.lock());
+    if findings.total > MAX_PRINTED_FINDINGS {
+        let more = findings.total - MAX_PRINTED_FINDINGS;
+        to_stderr(format_args!("lanescope: {more} more findings were not shown\n"));
     }
-    Ok(if findings > 0 { FINDING_STATUS } else { shell_status(status) })
+    Ok((if findings.total > 0 { FINDING_STATUS } else { shell_status(status) }, findings))
 }
 
-fn reporter(findings: Arc<AtomicU64>) -> impl Fn(Report) + Send + Sync {
+fn reporter(findings: Arc<Mutex<Findings>>) -> impl Fn(Report) + Send + Sync {
     move |report| match report {
         Report::Notice(text) => to_stderr(format_args!("lanescope: {}\n", text.trim_end())),
         Report::Failure { failure, .. } => {
-            if findings.fetch_add(1, Ordering::Relaxed) < MAX_PRINTED_FINDINGS {
-                to_stderr(describe(&failure));
+            let mut findings = findings.lock();
+            findings.total += 1;
+            if findings.total <= MAX_KEPT_FINDINGS {
+                let (text, record) = describe(&failure);
+                findings.kept.push(record);
+                if findings.total <= MAX_PRINTED_FINDINGS {
+                    to_stderr(text);
+                }
             }
         }
     }
 }
 
-fn describe(failure: &Failure) -> String {
-    let frames = lanescope_engine::describe_stack(&failure.images, &failure.stack);
-    frames.iter().fold(format!("lanescope: {failure}\n"), |text, frame| format!("{text}    {frame}\n"))
+/// As text and as JSON.
+fn describe(failure: &Failure) -> (String, Value) {
+    let (finding, stack) = (&failure.finding, describe_stack(&failure.images, &failure.stack));
+    // Only a debugger knows the host's modules.
+    let notes =
+        finding.notes.iter().filter(|note| !note.on_host).filter_map(|note| {
+            Some(format!("{} {}", note.text, describe_stack(&failure.images, &note.stack).first()?))
+        });
+    let notes: Vec<_> = notes.collect();
+    let times = (failure.count > 1).then(|| format!("This came up {} times in the launch.", failure.count));
+    let details: String = stack.iter().chain(&notes).chain(&times).map(|line| format!("    {line}\n")).collect();
+    let record = json!({
+        "check": format!("{:?}", finding.kind).to_lowercase(), "kernel": *failure.dispatch.kernel,
+        "workItem": failure.work_item.global.to_array(), "description": finding.description,
+        "count": failure.count, "stack": stack, "notes": notes,
+    });
+    (format!("lanescope: {failure}\n{details}"), record)
 }

@@ -33,7 +33,7 @@ pub fn wrap(plan: Option<String>, program: &[OsString], log: Option<&Path>) -> R
         true => transport::block_on(debug(&plan, rank, program, log)).map_err(|error| error.to_string())??,
         false => {
             let gpu = plan.is_builtin.then(|| Options { simd_width: plan.simd_width, ..Options::default() });
-            run::supervise(program, gpu, &name)?
+            run::supervise(program, gpu, &name)?.0
         }
     };
     // The launcher's own report names a process id, if anything.

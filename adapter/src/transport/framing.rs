@@ -25,8 +25,13 @@ pub enum FramingError {
 }
 
 pub fn frame(message: &Value) -> Vec<u8> {
-    let content = message.to_string();
-    format!("Content-Length: {}\r\n\r\n{content}", content.len()).into_bytes()
+    frame_parts(&[&message.to_string()])
+}
+
+/// The frame of a message whose text comes in parts.
+pub fn frame_parts(parts: &[&str]) -> Vec<u8> {
+    let header = format!("Content-Length: {}\r\n\r\n", parts.iter().map(|part| part.len()).sum::<usize>());
+    [&[header.as_str()], parts].concat().concat().into_bytes()
 }
 
 /// The next message's content, or `None` where the input ends between messages.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
-use super::framing::frame;
+use super::framing::{frame, frame_parts};
 use crate::protocol::{Outgoing, Seq};
 
 /// Senders wait while this much is unwritten.
@@ -34,7 +34,7 @@ struct Queue {
 }
 
 impl Outbox {
-    /// `Ok(Value::Null)` is a success with no body.
+    /// `Ok(Value::Null)` is a success with no body. A string is a body that is already JSON text.
     pub fn respond(&self, request_seq: Seq, command: &str, result: Result<Value, String>) {
         self.send(Outgoing::Response { request_seq, command, result });
     }
@@ -65,7 +65,12 @@ impl Outbox {
         if !queue.closed {
             let message = message.numbered(queue.last_seq);
             tracing::debug!("-> {message}");
-            queue.bytes.extend(frame(&message));
+            let framed = frame_message(message);
+            if queue.bytes.is_empty() {
+                queue.bytes = framed
+            } else {
+                queue.bytes.extend(framed)
+            }
             self.0.has_work.notify_one();
         }
         queue.last_seq
@@ -96,6 +101,14 @@ impl Outbox {
     }
 }
 
+fn frame_message(mut message: Value) -> Vec<u8> {
+    let is_text = message["body"].is_string();
+    match message.as_object_mut().filter(|_| is_text).and_then(|fields| fields.remove("body")) {
+        Some(Value::String(body)) => frame_parts(&["{\"body\":", &body, ",", &message.to_string()[1..]]),
+        _ => frame(&message),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use tokio::io::BufReader;
@@ -105,7 +118,7 @@ mod tests {
 
     fn flood(outbox: &Outbox) -> std::thread::JoinHandle<()> {
         let outbox = outbox.clone();
-        std::thread::spawn(move || (0..100).for_each(|_| outbox.event("output", "x".repeat(20_000).into())))
+        std::thread::spawn(move || (0..100).for_each(|_| outbox.say(&"x".repeat(20_000))))
     }
 
     #[tokio::test]
