@@ -126,7 +126,7 @@ fn nesting_is_bounded_and_whatever_is_within_the_bounds_runs() {
 
 #[test]
 fn fortrans_nesting_is_bounded() {
-    for link in ["(", "a(", "-", "2**", ".not.", "a%", "1+", "a(:"] {
+    for link in ["(", "a(", "- ", "2**", ".not.", "a%", "1+", "a(:"] {
         assert_eq!(parse_fortran(&link.repeat(500)).unwrap_err(), Error::TooDeep, "{link}");
     }
 }

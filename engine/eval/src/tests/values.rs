@@ -95,3 +95,11 @@ fn saved_vectors_lose_their_padding() {
     assert_eq!((data.kind, data.element_size, data.shape), (ElementKind::Signed, 4, vec![2, 3]));
     assert_eq!(data.bytes, [100, 101, 102, 104, 105, 106].map(i32::to_le_bytes).concat());
 }
+
+#[test]
+fn an_empty_array_in_shared_memory_takes_the_rest_of_it() {
+    let at = |space| {
+        Value::new(Type::integer(4, true).array(Some(0)), Place::Memory(Address { space, offset: BASE + 248 }), Lane(0))
+    };
+    assert_eq!([Space::Shared, Space::Global].map(|space| Gpu::new().summary(&at(space))), ["{162, 163}", "{}"]);
+}

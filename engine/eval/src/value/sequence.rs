@@ -43,6 +43,12 @@ impl Value {
             rows: None,
         };
         Ok(match self.class() {
+            // CUDA's `extern __shared__ T d[]` is described as empty, and takes the rest of the group's memory.
+            Class::Array { element, count: Some(0) }
+                if let Place::Memory(address @ Address { space: Space::Shared, .. }) = self.place =>
+            {
+                allocation(reader, address).and_then(|block| rest_of_block(&element, address, block))
+            }
             Class::Array { element, count: Some(count) } => Some(row(&element, self.place.clone(), count)),
             Class::Array { element, count: None } => {
                 let address = address_of(&self.place)?;
