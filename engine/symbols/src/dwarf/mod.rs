@@ -3,6 +3,7 @@
 mod arrays;
 mod calls;
 mod entry;
+mod finder;
 mod function;
 mod lines;
 mod outline;
@@ -11,15 +12,18 @@ mod types;
 mod variables;
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DebugTypeSignature, Reader as _, SectionId, UnitHeader, UnitType, constants as dw};
 use memchr::memmem;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use rayon::prelude::*;
 
 use entry::Key;
+use finder::Finder;
 pub(crate) use lines::{FileNames, read_rows};
 use outline::Outline;
 
@@ -67,8 +71,8 @@ pub(crate) struct Dwarf {
     package: OnceLock<Option<gimli::DwarfPackage<Slice>>>,
     file_names: FileNames,
     files: OnceLock<Vec<Arc<Path>>>,
-    /// Finds the unit and the function's entry for an address. It caches without locks of its own.
-    finder: OnceLock<Option<Mutex<addr2line::Context<Slice>>>>,
+    finder: Finder,
+    listed_ranges: OnceLock<Vec<(Range<u64>, usize)>>,
     /// By the start of each of their ranges.
     functions: RwLock<BTreeMap<u64, Arc<Function>>>,
 }
@@ -83,19 +87,26 @@ enum Home {
 struct Unit {
     home: Home,
     header: UnitHeader<Slice>,
-    parsed: OnceLock<Option<gimli::Unit<Slice>>>,
-    split: OnceLock<Option<split::Split>>,
+    parsed: OnceLock<Option<Box<gimli::Unit<Slice>>>>,
+    split: OnceLock<Option<Box<split::Split>>>,
+    finder: Finder,
     files: OnceLock<Arc<[Arc<Path>]>>,
     lines: OnceLock<Arc<LineTable>>,
     outline: OnceLock<Outline>,
 }
 
-fn read_sections(elf: &Elf) -> Sections {
-    // Sections may be compressed.
-    let mut found: HashMap<_, _> = SECTIONS.par_iter().map(|&id| (id, elf.section(id.name()))).collect();
+fn sections_from(mut section: impl FnMut(SectionId) -> Slice) -> Sections {
     let Ok(sections) =
-        Sections::load(|id| Ok::<_, std::convert::Infallible>(found.remove(&id).unwrap_or_else(bytes::empty)));
+        Sections::load(|id| Ok::<_, Infallible>(if SECTIONS.contains(&id) { section(id) } else { bytes::empty() }));
     sections
+}
+
+fn read_sections(elf: &Elf) -> Sections {
+    let compressed: Vec<_> = SECTIONS.iter().map(|id| id.name()).filter(|name| elf.is_compressed(name)).collect();
+    if !compressed.is_empty() {
+        in_parallel(|| compressed.par_iter().for_each(|name| drop(elf.section(name))));
+    }
+    sections_from(|id| elf.section(id.name()))
 }
 
 /// A pool thread that waits for its own subtasks takes up others', and one of those may wait for the cell that this
@@ -114,15 +125,15 @@ impl Dwarf {
     /// `None` if the image has no DWARF.
     pub fn load(elf: &Arc<Elf>, dialect: Dialect) -> Option<Arc<Self>> {
         let file = Some(elf.debug_file()).filter(|file| file.has_section(".debug_info"))?;
-        let mut sections = in_parallel(|| read_sections(file));
+        let mut sections = read_sections(file);
         if let Some(supplement) = file.supplement() {
-            sections.set_sup(in_parallel(|| read_sections(&supplement)));
+            sections.set_sup(read_sections(&supplement));
         }
         let mut units = Vec::new();
         let mut add = |home, headers: &mut dyn Iterator<Item = gimli::Result<UnitHeader<Slice>>>| {
             for header in headers.map_while(|header| elf.warnings.check("debug info", header)) {
-                let (parsed, split, files, lines, outline) = Default::default();
-                units.push(Unit { home, header, parsed, split, files, lines, outline });
+                let (parsed, finder, split, files, lines, outline) = Default::default();
+                units.push(Unit { home, header, parsed, finder, split, files, lines, outline });
             }
         };
         add(Home::Info, &mut sections.units());
@@ -143,6 +154,7 @@ impl Dwarf {
             file_names: FileNames::default(),
             files: OnceLock::new(),
             finder: OnceLock::new(),
+            listed_ranges: OnceLock::new(),
             functions: RwLock::default(),
         }))
     }
@@ -160,7 +172,8 @@ impl Dwarf {
     fn skeleton(&self, index: usize) -> Option<gimli::UnitRef<'_, Slice>> {
         let unit = self.units.get(index)?;
         let sections = if unit.home == Home::Supplement { self.sections.sup()? } else { &self.sections };
-        let parsed = unit.parsed.get_or_init(|| self.check(sections.unit(unit.header.clone()))).as_ref()?;
+        let parsed =
+            unit.parsed.get_or_init(|| self.check(sections.unit(unit.header.clone())).map(Box::new)).as_ref()?;
         Some(parsed.unit_ref(sections))
     }
 
@@ -189,24 +202,6 @@ impl Dwarf {
                 let texts = [file.debug_str.reader(), file.debug_info.reader(), file.debug_types.reader()];
                 words.iter().any(|word| texts.iter().any(|text| memmem::find(text, word.as_bytes()).is_some()))
             })
-    }
-
-    /// The unit that covers `address`, and the entry of the function there.
-    fn find(&self, address: u64) -> Option<(usize, Option<Key>)> {
-        let new_finder = || self.check(addr2line::Context::from_arc_dwarf(self.sections.clone())).map(Mutex::new);
-        let finder = self.finder.get_or_init(new_finder).as_ref()?.lock();
-        let unit = self.with_split_units(finder.find_dwarf_and_unit(address))?;
-        let index = match unit.dwo_id {
-            Some(id) => *self.skeleton_units().get(&id)?,
-            None => self.unit_holding(Home::Info, unit.header.offset().0)?,
-        };
-        let mut outermost = None;
-        if let Some(mut frames) = self.check(self.with_split_units(finder.find_frames(address))) {
-            while let Some(Some(frame)) = self.check(frames.next()) {
-                outermost = frame.dw_die_offset;
-            }
-        }
-        Some((index, outermost.map(|offset| Key::new(index, offset))))
     }
 }
 

@@ -140,6 +140,10 @@ impl Dwarf {
 
     /// The scopes around an entry, each followed by `::`.
     pub(super) fn qualifier(&self, entry: &Entry<'_>) -> String {
+        self.scopes_until(entry, |_| false)
+    }
+
+    pub(super) fn scopes_until(&self, entry: &Entry<'_>, is_too_far: impl Fn(&Entry<'_>) -> bool) -> String {
         let around = |entry: &Entry<'_>| {
             let declaration = entry.origins().last()?.key;
             self.entry(self.outline(declaration.unit()).around(declaration)?.key)
@@ -147,7 +151,10 @@ impl Dwarf {
         if !self.has_scopes(entry.key.unit()) {
             return String::new();
         }
-        let scopes: Vec<_> = std::iter::successors(around(entry), around).take(MAX_SCOPES).collect();
+        let scopes: Vec<_> = std::iter::successors(around(entry), around)
+            .take(MAX_SCOPES)
+            .take_while(|scope| !is_too_far(scope))
+            .collect();
         scopes.iter().rev().map(|scope| scope_name(scope) + "::").collect()
     }
 

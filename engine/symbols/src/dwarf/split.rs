@@ -1,7 +1,7 @@
 //! Split DWARF: finds the entries of a unit that has only a skeleton in the image.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use addr2line::{LookupContinuation, LookupResult};
 use gimli::{DwarfPackage, DwoId};
 
 use super::entry::text;
-use super::{Dwarf, Sections};
+use super::{Dwarf, Sections, sections_from};
 use crate::bytes::{self, Slice};
 use crate::elf::Elf;
 
@@ -38,9 +38,9 @@ impl Dwarf {
                 return None;
             };
             unit.copy_relocated_attributes(&skeleton);
-            Some(Split { sections: sections.clone(), unit })
+            Some(Box::new(Split { sections: sections.clone(), unit }))
         };
-        self.units[index].split.get_or_init(read).as_ref()
+        self.units[index].split.get_or_init(read).as_deref()
     }
 
     fn in_package(&self, id: DwoId) -> Option<Sections> {
@@ -64,14 +64,16 @@ impl Dwarf {
             ));
             return None;
         };
-        let Ok(mut sections) = Sections::load(|id| Ok::<_, Infallible>(section_of(&file, id)));
+        let mut sections = sections_from(|id| section_of(&file, id));
         sections.make_dwo(&self.sections);
         Some(sections)
     }
 
     pub(super) fn skeleton_units(&self) -> &HashMap<DwoId, usize> {
         self.skeletons.get_or_init(|| {
-            (0..self.units.len()).filter_map(|index| Some((self.skeleton(index)?.dwo_id?, index))).collect()
+            // Split units keep their addresses in this section, so most images can be spared the search.
+            let count = if self.elf.debug_file().has_section(".debug_addr") { self.units.len() } else { 0 };
+            (0..count).filter_map(|index| Some((self.skeleton(index)?.dwo_id?, index))).collect()
         })
     }
 

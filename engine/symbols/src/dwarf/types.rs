@@ -33,7 +33,10 @@ impl Dwarf {
 
     fn definition(self: &Arc<Self>, entry: &Entry<'_>) -> Option<Definition> {
         let (target, size) = (self.type_named_by(entry), entry.number(dw::DW_AT_byte_size));
-        let named = |kind| Some(Definition::named(self.qualifier(entry) + &scope_name(entry), size, kind));
+        // A local class keeps its function in its name, by which its methods are found.
+        let qualifier =
+            || self.scopes_until(entry, |scope| scope.tag() == dw::DW_TAG_subprogram && !is_record(entry.tag()));
+        let named = |kind| Some(Definition::named(qualifier() + &scope_name(entry), size, kind));
         let space = Some(entry.space()).filter(|&space| space != Space::Parameter).unwrap_or_default();
         let kind = match entry.tag() {
             dw::DW_TAG_base_type => return base_type(entry),

@@ -66,10 +66,15 @@ impl Entry<'_> {
             }
             _ => {}
         }
-        // The linker leaves address 0 to an object that it discarded.
-        let is_discarded =
-            |expression: &Expression| matches!(expression.parts(), [Part { ops, .. }] if ops[..] == [Op::Address(0)]);
-        choices.retain(|(_, expression)| self.dwarf.dialect == Dialect::Cuda || !is_discarded(expression));
+        // The linker leaves address 0 to an object that it discarded, and AMD's compiler to some that it kept.
+        let is_null = |expression: &Expression| match expression.parts() {
+            [Part { ops, .. }] => matches!(
+                ops[..],
+                [Op::Address(0)] | [Op::Constant(0), Op::StackValue, Op::Deref(8), Op::InSpace(Space::Global)]
+            ),
+            _ => false,
+        };
+        choices.retain(|(_, expression)| self.dwarf.dialect == Dialect::Cuda || !is_null(expression));
         Location::new(choices, self.space())
     }
 
@@ -210,7 +215,7 @@ impl DataInfo for Dwarf {
         let symbol = entry.linkage_name().unwrap_or_else(|| variable.name.to_string());
         if let Some(slot) = self.elf.slot_of(&symbol).filter(|_| is_external) {
             variable.location = Location::always(Expression::new(vec![Op::Address(slot), Op::Deref(8)]));
-        } else if is_external && variable.location.is_nowhere() {
+        } else if (is_external || self.dialect == Dialect::Amd) && variable.location.is_nowhere() {
             // An inline variable is described in each unit that uses it, and kept in one.
             let kept = self.elf.symbols().iter().find(|found| found.kind == SymbolKind::Data && *found.name == *symbol);
             let address = |kept: &crate::symbol_table::Symbol| {

@@ -6,12 +6,15 @@ mod separate;
 mod symbols;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::{ElfFile64, ElfSection64, FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, elf};
+
+use parking_lot::Mutex;
 
 use crate::bytes::{self, Slice};
 use crate::error::Warnings;
@@ -31,6 +34,8 @@ pub(crate) struct Elf {
     /// Sorted, as is `code`.
     mapped: Vec<Range<u64>>,
     code: Vec<Range<u64>>,
+    /// Those that have been asked for, since some had to be decompressed.
+    sections: Mutex<HashMap<String, Slice>>,
     symbols: OnceLock<SymbolTable>,
     dynamic: OnceLock<dynamic::Slots>,
     separate: OnceLock<Option<Box<Elf>>>,
@@ -60,8 +65,8 @@ impl Elf {
             ObjectKind::Relocatable => sections(elf::SHF_ALLOC),
             _ => vec![hull(&segments(elf::PF_R))],
         };
-        let (symbols, dynamic, separate) = Default::default();
-        Ok(Self { bytes, path, warnings, machine, mapped, code, symbols, dynamic, separate })
+        let (sections, symbols, dynamic, separate) = Default::default();
+        Ok(Self { bytes, path, warnings, machine, mapped, code, sections, symbols, dynamic, separate })
     }
 
     /// Reads only the headers.
@@ -106,10 +111,19 @@ impl Elf {
         self.file().and_then(has_bytes).is_some()
     }
 
+    pub fn is_compressed(&self, name: &str) -> bool {
+        let format = |file: File<'_>| Some(file.section_by_name(name)?.compressed_file_range().ok()?.format);
+        self.file().and_then(format).is_some_and(|format| format != CompressionFormat::None)
+    }
+
     /// Decompressed and relocated. Empty if there is no such section.
     pub fn section(&self, name: &str) -> Slice {
+        if let Some(known) = self.sections.lock().get(name) {
+            return known.clone();
+        }
         let contents = |file: File<'_>| self.warnings.check(name, self.contents(&file, &file.section_by_name(name)?));
-        self.file().and_then(contents).unwrap_or_else(bytes::empty)
+        let found = self.file().and_then(contents).unwrap_or_else(bytes::empty);
+        self.sections.lock().entry(name.to_owned()).or_insert(found).clone()
     }
 
     fn contents<'a>(&self, file: &File<'a>, section: &Section<'a, '_>) -> Result<Slice, Box<dyn std::error::Error>> {

@@ -99,7 +99,7 @@ impl Module {
 
     fn entries_of(&self, name: &str) -> Vec<Pc> {
         let identifier = names::identifier(&names::readable(name));
-        let instances = self.code().map(|code| code.instances(&identifier)).unwrap_or_default();
+        let instances = self.instances(&identifier);
         let meant = instances
             .iter()
             .filter(|found| found.linkage_name.as_deref() == Some(name) || names::means_function(name, &found.name));

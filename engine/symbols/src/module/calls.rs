@@ -43,7 +43,7 @@ impl Module {
         let mut candidates: Vec<_> = symbols
             .map(|symbol| (names::readable(&symbol.name), symbol.range.start, symbol.kind == SymbolKind::Resolver))
             .collect();
-        for found in self.code().map(|code| code.instances(&identifier)).unwrap_or_default() {
+        for found in self.instances(&identifier) {
             // gcc's clones, such as `f.isra.0`, take other arguments than their source says.
             let is_clone =
                 || self.elf().and(self.symbols().at(found.entry)).is_some_and(|symbol| symbol.name.contains('.'));

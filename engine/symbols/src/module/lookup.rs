@@ -14,7 +14,8 @@ impl Module {
     }
 
     pub fn enumerator(&self, name: &str, from: Option<Pc>) -> Option<(Type, i128)> {
-        let ty = self.data()?.clone().type_of(self.declaration(NameKind::Enumerator, name, from)?.key);
+        let key = self.declaration(NameKind::Enumerator, name, from)?.key;
+        let ty = self.data()?.clone().type_of(key);
         let TypeKind::Enum(definition) = ty.kind() else { return None };
         let identifier = names::identifier(name);
         let value = definition.enumerators.iter().find(|enumerator| *enumerator.name == identifier)?.value;
@@ -23,7 +24,8 @@ impl Module {
 
     /// Only a type that is defined here, and not one that is merely declared.
     pub fn find_type(&self, name: &str, from: Option<Pc>) -> Option<Type> {
-        Some(self.data()?.clone().type_of(self.declaration(NameKind::Type, name, from)?.key))
+        let key = self.declaration(NameKind::Type, name, from)?.key;
+        Some(self.data()?.clone().type_of(key))
     }
 
     /// Sorted.
@@ -36,9 +38,9 @@ impl Module {
     }
 
     fn declaration(&self, kind: NameKind, name: &str, from: Option<Pc>) -> Option<Declaration> {
+        let identifier = Some(names::identifier(name)).filter(|identifier| self.may_describe(identifier))?;
         let near = from.filter(|&pc| self.is_code(pc)).map(|pc| self.own(pc));
-        let mut all =
-            Some(self.data()?.declarations(kind, &names::identifier(name), near)).filter(|all| !all.is_empty())?;
+        let mut all = Some(self.data()?.declarations(kind, &identifier, near)).filter(|all| !all.is_empty())?;
         let position =
             |whole: &[&str]| all.iter().position(|found| names::same_components(&names::spoken(&found.name), whole));
         if let Some(index) = self.in_nearest_scope(name, from, position) {

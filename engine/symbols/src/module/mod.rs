@@ -2,6 +2,7 @@
 
 mod breakpoints;
 mod calls;
+mod glance;
 mod lookup;
 mod scopes;
 
@@ -18,7 +19,7 @@ pub use calls::Callee;
 
 use crate::amd::{self, CodeObject};
 use crate::cuda::{self, Cubin};
-use crate::debug_info::{DataInfo, DebugInfo};
+use crate::debug_info::{DataInfo, DebugInfo, Instance};
 use crate::dwarf::{Dialect, Dwarf};
 use crate::elf::Elf;
 use crate::error::Warnings;
@@ -26,7 +27,7 @@ use crate::function::{Function, ScopeId};
 use crate::spirv::Spirv;
 use crate::symbol_table::{SymbolKind, SymbolTable};
 use crate::unwind::{HostTables, Rules};
-use crate::{DebugLevel, Error, FunctionInfo, Language, LineSpan, SourceFrame, bytes, names};
+use crate::{Error, FunctionInfo, Language, LineSpan, SourceFrame, bytes, names};
 
 /// Loading reads only the image's headers. Everything else is read when it is first asked for.
 pub struct Module {
@@ -135,10 +136,6 @@ impl Module {
         }
     }
 
-    pub fn debug_level(&self) -> DebugLevel {
-        self.code().map_or(DebugLevel::None, |code| code.level())
-    }
-
     pub fn optimized(&self, pc: Pc) -> bool {
         self.function_holding(self.own(pc)).is_some_and(|function| function.optimized)
     }
@@ -245,6 +242,14 @@ impl Module {
 
     fn code(&self) -> Option<&dyn DebugInfo> {
         self.readers().map(|readers| &*readers.code)
+    }
+
+    fn instances(&self, identifier: &str) -> Vec<Instance> {
+        self.may_describe(identifier)
+            .then(|| self.code())
+            .flatten()
+            .map(|code| code.instances(identifier))
+            .unwrap_or_default()
     }
 
     fn data(&self) -> Option<&Arc<dyn DataInfo>> {

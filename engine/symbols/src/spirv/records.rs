@@ -270,7 +270,21 @@ impl<'a> Record<'a> {
     }
 
     pub fn qualified_name(self) -> String {
-        let mut parts: Vec<String> = self.outwards().filter_map(|scope| scope.own_name()).take(MAX_CHAIN).collect();
+        self.name_until(|_| false)
+    }
+
+    /// A local class keeps its function in its name, by which its methods are found.
+    pub fn type_name(self) -> String {
+        self.name_until(|scope| scope.kind == kind::FUNCTION && self.kind != kind::COMPOSITE)
+    }
+
+    fn name_until(self, is_too_far: impl Fn(&Self) -> bool) -> String {
+        let mut parts: Vec<String> = self
+            .outwards()
+            .take_while(|scope| !is_too_far(scope))
+            .filter_map(|scope| scope.own_name())
+            .take(MAX_CHAIN)
+            .collect();
         parts.reverse();
         parts.join("::")
     }

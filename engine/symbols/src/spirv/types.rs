@@ -37,7 +37,7 @@ impl Reader {
 
     fn definition(self: &Arc<Self>, record: Record<'_>) -> Option<Definition> {
         let target = self.type_at(record, 0);
-        let named = |size, kind| Some(Definition::named(record.qualified_name(), size, kind));
+        let named = |size, kind| Some(Definition::named(record.type_name(), size, kind));
         let kind = match record.kind {
             kind::BASIC => return basic(record),
             kind::TYPEDEF => return named(None, TypeKind::Typedef(self.type_at(record, 1))),
