@@ -1,7 +1,5 @@
 """Each faulty kernel gives the right finding, lane and line, and its corrected twin gives none."""
 
-import dataclasses
-
 import pytest
 
 from harness import programs
@@ -76,8 +74,10 @@ def program_of(name, fixed):
     if language in {"sycl", "openmp"}:
         program = Program(name, BUILT / language / "checks", (FIXTURES / language / "checks.cpp",))
         return program.with_args(name, fixed)
-    program = kernel(FIXTURES / "checks/kernels.cl", name, "64 32 int:64 int:64")
-    return dataclasses.replace(program, args=(*program.args, f"--options=-cl-std=CL2.0 -DFIXED={fixed}"))
+    source = FIXTURES / "checks/kernels.cl"
+    return kernel(source, name).with_args(
+        source, name, 64, 32, f"--options=-cl-std=CL2.0 -DFIXED={fixed}", *["int:64"] * 2
+    )
 
 
 def run_checked(program):
@@ -124,7 +124,7 @@ def test_a_race_names_the_line_of_the_other_access(dap):
 
 
 def test_a_fault_names_the_host_code_that_made_the_buffer(dap):
-    assert "allocated at launch.c:" in stop_at_finding(dap, "one_too_many")["description"]
+    assert "allocated at common.h:" in stop_at_finding(dap, "one_too_many")["description"]
 
 
 def test_a_finding_stops_once_and_is_then_counted(dap):

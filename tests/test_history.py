@@ -135,6 +135,14 @@ def test_origin_goes_to_the_last_write(dap, expression, item):
     dap.expect({"id": item, expression: value})
 
 
+def test_origin_from_the_host_names_the_work_item_or_the_copy(dap):
+    dap.run_to(TRANSFORM, "store", "host-after")
+    assert "clCreateBuffer" in dap.command("/origin in[3]")
+    assert dap.resume()["reason"] == "breakpoint"
+    origin = dap.command("/origin output[37]")
+    assert "(37,0,0)" in origin and f".cl:{TRANSFORM.line('store')}" in origin
+
+
 def test_history_stays_within_its_budget_by_forgetting_its_start(dap):
     stop_in(dap, churn(4 * LONG), "churn-last", "id == 5", historyMiB=1)
     assert "historyMiB" in dap.command("/origin slot")

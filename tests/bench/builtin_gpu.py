@@ -89,21 +89,37 @@ def main() -> None:
     parser.add_argument("--lanescope", default=str(ROOT / "target/release/lanescope"), help="a release build")
     parser.add_argument("--runs", type=int, default=3, help="runs of each kernel on each side (default: 3)")
     parser.add_argument("--kernel", help="time this kernel alone")
+    parser.add_argument(
+        "--costs", action="store_true", help="time all checks, and a debug run with and without history"
+    )
     options = parser.parse_args()
     if not Path(options.lanescope).exists() or not LAUNCH.exists():
         sys.exit("First run: cargo build --release && make -C fixtures opencl")
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    runners = [options.lanescope, "run", "--"], ["oclgrind", "--num-threads", "1"]
+    plain, peer = [options.lanescope, "run"], ["oclgrind", "--num-threads", "1"]
+    debug = [options.lanescope, "debug", "--batch", "--ex", "run", "--set", "gpu=builtin"]
+    runners = {"lanescope": [*plain, "--"], "Oclgrind": peer}
+    ratios = [("Oclgrind", "lanescope")]
+    if options.costs:
+        runners = {
+            "plain": [*plain, "--"],
+            "checks": [*plain, "--check", "all", "--"],
+            "Oclgrind": [*peer, "--data-races", "--uninitialized"],
+            "debug": [*debug, "--set", "historyMiB=0", "--"],
+            "history": [*debug, "--"],
+        }
+        ratios = [("checks", "plain"), ("Oclgrind", "checks"), ("history", "debug")]
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     print(f"One core of {processor}, load {os.getloadavg()[0]:.1f}; medians of {options.runs} runs")
-    print(f"{'kernel':10}{'lanescope':>12}{'Oclgrind':>12}{'ratio':>8}")
+    print(f"{'kernel':10}", *(f"{name:>11}" for name in runners), *(f"{'/'.join(pair):>19}" for pair in ratios))
     for case in cases():
         if options.kernel in (None, case.kernel):
-            # The two sides take turns, so that a change in the machine's load falls on both.
-            rounds = [[seconds(runner, case) for runner in runners] for _ in range(options.runs)]
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{case.kernel:10}{ours:10.3f} s{theirs:10.3f} s{theirs / ours:8.1f}", flush=True)
+            # The sides take turns, so that a change in the machine's load falls on all of them.
+            rounds = [[seconds(runner, case) for runner in runners.values()] for _ in range(options.runs)]
+            times = dict(zip(runners, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+            quotients = (f"{times[above] / times[below]:19.2f}" for above, below in ratios)
+            print(f"{case.kernel:10}", *(f"{time:9.3f} s" for time in times.values()), *quotients, flush=True)
 
 
 if __name__ == "__main__":

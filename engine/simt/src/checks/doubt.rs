@@ -61,7 +61,7 @@ impl Doubts {
                 doubt.source = cell.source;
             }
         }
-        Some(doubt)
+        doubt.bytes.iter().any(|lanes| !lanes.is_empty()).then_some(doubt)
     }
 
     #[inline]

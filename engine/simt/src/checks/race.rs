@@ -282,6 +282,8 @@ impl Races {
                 .or_default();
             *known = clock.max(*known);
         }
+        // It has seen its own write. SYCL's reductions count on that, across a barrier for local memory alone.
+        group.acquired[index as usize] = now;
         self.written.insert(address, now);
     }
 }
