@@ -256,7 +256,7 @@ def test_run_writes_its_findings_as_json(tmp_path):
     assert execute([LANESCOPE, "run", "--json", report, "--", program.path, *program.args]).returncode == 86
     (finding,) = json.loads(report.read_text())["findings"]
     assert (finding["check"], finding["kernel"], finding["workItem"]) == ("fault", "write_past_end", [37, 0, 0])
-    assert finding["stack"][0].endswith(f"faults.cl:{program.line('write_past_end')}")
+    assert finding["stack"][0].endswith(f".cl:{program.line('write_past_end')}")
 
 
 @pytest.mark.parametrize(

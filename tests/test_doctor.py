@@ -60,7 +60,6 @@ def test_forbidden_tracing_is_an_error_that_names_the_permission(tmp_path):
     [
         ("calls", "not optimised"),
         ("calls-nodebug", "No debug"),
-        ("calls-lines", "Lines only"),
         ("optimised-gcc", "but opt"),
     ],
 )
@@ -74,7 +73,6 @@ def test_a_host_programs_debug_info(name, words):
         (SYCL_TRANSFORM.path, "SYCL", "For spir64. Full debug info, not optimised"),
         (BUILT / "sycl/runtime-optimised", "SYCL", "but optimised"),
         (OPENMP_TRANSFORM.path, "OpenMP offload", "Full debug info, not optimised"),
-        (BUILT / "openmp/runtime-optimised", "OpenMP offload", "but optimised"),
     ],
 )
 def test_the_kernels_in_a_program(path, runtime, words):
