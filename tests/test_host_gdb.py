@@ -55,7 +55,9 @@ def pair_up(ours, theirs):
         if remaining and place(stop) == place(remaining[0]):
             pairs.append((stop, remaining.pop(0)))
         else:
-            assert index and len(stop) < len(ours[index - 1]), f"we stop at {place(stop)}, and gdb at {[*map(place, remaining[:1])]}"
+            assert index and len(stop) < len(ours[index - 1]), (
+                f"we stop at {place(stop)}, and gdb at {[*map(place, remaining[:1])]}"
+            )
     assert not remaining
     return pairs
 
