@@ -185,7 +185,7 @@ def test_writing_a_cell_changes_one_output(odd):
     assert odd.printed("output") == [-1051 if item == 51 else value for item, value in enumerate(TRANSFORMED)]
 
 
-def test_a_cell_that_cannot_be_written_says_why(dap):
+def test_a_cell_that_cannot_be_written_says_why(dap: Debugger) -> None:
     dap.run_to(TRANSFORM, "helper", simdWidth=16)
 
     def refusal(**changes: object) -> str:
@@ -348,7 +348,8 @@ def test_a_running_program_answers_only_for_devices_and_settings(dap):
     dap.start()
     assert dap.request("lanescope/devices")["dispatches"] == []
     assert dap.request("lanescope/settings")["only"] == []
-    for name, arguments in {"waves": {}, "focus": {}, "laneWatch": {"expressions": []}}.items():
+    requests: dict[str, Json] = {"waves": {}, "focus": {}, "laneWatch": {"expressions": []}}
+    for name, arguments in requests.items():
         assert "running" in dap.refusal(f"lanescope/{name}", **arguments)
 
 
