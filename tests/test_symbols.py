@@ -155,7 +155,9 @@ def test_split_units_are_found_in_a_package_and_missed_aloud(new_debugger, tmp_p
 
 @every_c_compiler
 @pytest.mark.parametrize("version", [4, 5])
-def test_an_overwritten_argument_is_found_in_the_caller_unless_a_tail_call_came_between(dap, tmp_path, compiler, version):
+def test_an_overwritten_argument_is_found_in_the_caller_unless_a_tail_call_came_between(
+    dap, tmp_path, compiler, version
+):
     dap.run_to(build(tmp_path, compiler, SOURCES / "entry_values.c", "-O2", f"-gdwarf-{version}"), "late")
     assert dap.locals()["given"] == "41"
     dap.resume()
@@ -220,7 +222,9 @@ def test_in_optimised_spirv_a_value_is_right_or_says_why_it_is_missing(dap, tmp_
         }
         for name, values in right.items():
             shown = dap.lanes(name)
-            assert [want if text.startswith("<") else number(text) for text, want in zip(shown, values)] == values, name
+            assert [
+                want if text.startswith("<") else number(text) for text, want in zip(shown, values, strict=True)
+            ] == values, name
             had |= set() if shown[0].startswith("<") else {name}
         if turn == 0:
             dap.resume()
