@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness.programs import TRANSFORM, kernel
+from harness.programs import FUNCTOR, TRANSFORM, kernel
 
 # Long enough for several checkpoints.
 LONG = 4000
@@ -135,12 +135,15 @@ def test_origin_goes_to_the_last_write(dap, expression, item):
     dap.expect({"id": item, expression: value})
 
 
-def test_origin_from_the_host_names_the_work_item_or_the_copy(dap):
-    dap.run_to(TRANSFORM, "store", "host-after")
+def test_origin_names_the_copy_that_filled_a_buffer(dap):
+    dap.run_to(TRANSFORM, "store")
     assert "clCreateBuffer" in dap.command("/origin in[3]")
-    assert dap.resume()["reason"] == "breakpoint"
-    origin = dap.command("/origin output[37]")
-    assert "(37,0,0)" in origin and f".cl:{TRANSFORM.line('store')}" in origin
+
+
+def test_origin_from_the_host_names_the_work_item_and_its_line(dap):
+    dap.run_to(FUNCTOR, "host-after")
+    origin = dap.command("/origin y[21]")
+    assert "(21,0,0)" in origin and f"functor.hpp:{FUNCTOR.line('add')}" in origin
 
 
 def test_history_stays_within_its_budget_by_forgetting_its_start(dap):
