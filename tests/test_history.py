@@ -146,6 +146,13 @@ def test_origin_from_the_host_names_the_work_item_and_its_line(dap):
     assert "(21,0,0)" in origin and f"functor.hpp:{FUNCTOR.line('add')}" in origin
 
 
+def test_origin_follows_a_copy_that_was_read_back(dap):
+    dap.run_to(TRANSFORM, "host-after")
+    origin = dap.command("/origin output[37]")
+    assert "(37,0,0)" in origin and f"transform.cl:{TRANSFORM.line('store')}" in origin
+    assert "data breakpoint" in dap.refusal("evaluate", expression="/origin input[3]", context="repl")
+
+
 def test_history_stays_within_its_budget_by_forgetting_its_start(dap):
     stop_in(dap, churn(4 * LONG), "churn-last", "id == 5", historyMiB=1)
     assert "historyMiB" in dap.command("/origin slot")

@@ -88,12 +88,14 @@ pub enum Binding {
     Failed(String),
 }
 
+/// A trap's breakpoints, and whether the tracer shares it.
+type Sharers = (Vec<Arc<Owner>>, bool);
+
 pub(crate) struct Breakpoints {
     all: BTreeMap<BreakpointId, Breakpoint>,
     data: BTreeMap<BreakpointId, DataBreakpoint>,
     last_id: u32,
-    /// Each trap's breakpoints, and whether the tracer shares it.
-    planted: HashMap<(Side, Pc), (Vec<Arc<Owner>>, bool)>,
+    planted: HashMap<(Side, Pc), Sharers>,
     pub tracer: Arc<Tracer>,
     pub ledger: Arc<Ledger>,
 }
@@ -196,7 +198,7 @@ impl Breakpoints {
 
     /// Brings the back ends' traps into line with the breakpoints, or with none if they are not `armed`.
     pub fn plant(&mut self, debuggee: &mut Debuggee, armed: bool) {
-        let mut wanted: HashMap<(Side, Pc), (Vec<Arc<Owner>>, bool)> = HashMap::new();
+        let mut wanted: HashMap<(Side, Pc), Sharers> = HashMap::new();
         self.tracer.places().into_iter().for_each(|pc| wanted.entry((Side::Host, pc)).or_default().1 = true);
         let places = self.all.values().filter(|_| armed).flat_map(|breakpoint| &breakpoint.places);
         for place in places.filter(|place| place.refusal.is_none()) {
@@ -208,7 +210,7 @@ impl Breakpoints {
             }
         }
         for ((side, pc), (owners, is_traced)) in wanted {
-            let is_same = |(old, was_traced): &(Vec<Arc<Owner>>, bool)| {
+            let is_same = |(old, was_traced): &Sharers| {
                 *was_traced == is_traced && old.iter().map(Arc::as_ptr).eq(owners.iter().map(Arc::as_ptr))
             };
             if self.planted.get(&(side, pc)).is_some_and(is_same) {

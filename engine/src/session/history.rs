@@ -43,11 +43,6 @@ impl Session {
     /// Says what last wrote a value, and whether a stop at that write will follow.
     pub fn origin(&mut self, focus: Focus, value: &Value, label: &str) -> Result<(String, bool)> {
         let target = self.inspect()?.data_target(focus, value, label.to_owned(), None)?;
-        if !target.sides.contains(&Side::Gpu) {
-            return Err(Error::Refused(format!(
-                "{label} is in the host's own memory, of which no history is kept; set a data breakpoint on it"
-            )));
-        }
         let through = (focus.thread.side == Side::Gpu).then_some((focus.thread.wave, focus.lane));
         let origin = self.debuggee.gpu.as_mut().ok_or(Error::NotOnGpu)?.history()?.origin(
             through,
@@ -55,6 +50,17 @@ impl Session {
             target.size,
         )?;
         let text = self.inspector().describe_origin(label, &origin);
+        if !target.sides.contains(&Side::Gpu) {
+            let caveat = "That value was copied back into the host's own memory, where later stores are not recorded";
+            let refusal = format!(
+                "{label} is in the host's own memory, and no copy from the GPU is known to have written it; set a data breakpoint on it"
+            );
+            return if matches!(origin, Origin::Unknown(_)) {
+                Err(Error::Refused(refusal))
+            } else {
+                Ok((format!("{text} {caveat}."), false))
+            };
+        }
         let (Origin::Kernel { moment: Some(moment), .. }, Some(_)) = (origin, through) else {
             return Ok((text, false));
         };

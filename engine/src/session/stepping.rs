@@ -185,6 +185,10 @@ impl Session {
 
     pub(super) fn on_lead_ended(&mut self, side: Side) -> Result<()> {
         self.snapshot = Snapshot::default();
+        if self.run.rewind.take().is_some() {
+            return self
+                .stop_anywhere(Side::Gpu, Reason::LaneEnded("The program has abandoned the dispatch.".to_owned()));
+        }
         let Some(Step { lead, item: Some(item), purpose, .. }) = self.run.steps[side].take() else {
             self.notice("The thread that was being stepped has ended, so the program runs on.".to_owned());
             return self.proceed(side);

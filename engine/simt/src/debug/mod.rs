@@ -42,7 +42,7 @@ enum Mode {
     /// A wave has hit a trap, and the others have their chance to.
     Gathering(Gathering),
     Following(Following),
-    Rewinding(DispatchId, Search),
+    Rewinding(DispatchId, Box<Search>),
 }
 
 /// It starts halted.

@@ -45,7 +45,7 @@ impl History for Machine {
         let run = &mut self.runs[index];
         run.causes.clear();
         (run.failure, self.moment) = (None, None);
-        self.mode = Mode::Rewinding(run.id(), search);
+        self.mode = Mode::Rewinding(run.id(), Box::new(search));
         self.changed.notify_all();
         Ok(())
     }

@@ -221,7 +221,7 @@ impl Machine {
             }
             Some(_) => {}
         }
-        self.mode = Mode::Rewinding(dispatch, search);
+        self.mode = Mode::Rewinding(dispatch, Box::new(search));
     }
 
     fn arrive(&mut self, index: usize, search: &Search, watched: LaneMask) {

@@ -43,7 +43,7 @@ impl Machine {
             Mode::Gathering(gathering) if gathering.is_replay => self.gather_in_past(gathering),
             Mode::Gathering(gathering) => self.gather(gathering),
             Mode::Following(following) => self.follow(following),
-            Mode::Rewinding(dispatch, search) => return self.go_back(dispatch, search),
+            Mode::Rewinding(dispatch, search) => return self.go_back(dispatch, *search),
         }
         self.conclude(|run| run.schedule.is_done() && !run.is_in_past());
         let records = self.runs.iter_mut().filter_map(|run| Some(run.record.as_mut()?.tend(&mut run.schedule)));
