@@ -108,6 +108,7 @@ impl Session {
         let jumps = self.run.escapes.get().filter(|_| lead.thread.side == Side::Host).map(|escapes| &escapes.jumps);
         Ok(Position {
             is_long_jump: jumps.is_some_and(|jumps| jumps.contains(&view.wave.pc)),
+            loops_mid_line: lead.thread.side == Side::Gpu && self.debuggee.builtin.is_none(),
             ..view.position(lead.lane)
         })
     }

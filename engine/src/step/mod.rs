@@ -120,8 +120,7 @@ impl Plan {
         let shown = self.chain.len();
         let line = &at.levels[shown - 1].line;
         let start = at.span.as_ref().map(|span| span.range.start);
-        // nvcc starts a loop's next turn in the middle of the line that holds its test.
-        let went_back = start < std::mem::replace(&mut self.passed, start);
+        let went_back = start < std::mem::replace(&mut self.passed, start) && at.loops_mid_line;
         if line.is_some() && *line != self.line {
             if went_back || at.levels.len() > shown || at.span.as_ref().is_none_or(|span| span.starts_statement) {
                 return Answer::Done { hidden: at.levels.len() - shown };

@@ -31,6 +31,8 @@ pub struct Position {
     pub leads_to: Vec<Pc>,
     /// At the start of `longjmp`, which does not return.
     pub is_long_jump: bool,
+    /// Whether a loop's next turn starts in the middle of the line that holds its test, as in nvcc's code.
+    pub loops_mid_line: bool,
 }
 
 impl Position {
@@ -48,8 +50,15 @@ impl Position {
                 (wave.pc, depth, frames.get(1).map(|frame| frame.pc))
             }
         };
-        let mut position =
-            Self { depth, levels: Vec::new(), span: None, return_to, leads_to: Vec::new(), is_long_jump: false };
+        let mut position = Self {
+            depth,
+            levels: Vec::new(),
+            span: None,
+            return_to,
+            leads_to: Vec::new(),
+            is_long_jump: false,
+            loops_mid_line: false,
+        };
         if let Some(module) = module_at(modules, pc) {
             position.describe(modules, module, pc);
         }

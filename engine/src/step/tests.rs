@@ -24,6 +24,7 @@ fn at(depth: u64, levels: &[(u64, u32, Code)]) -> Position {
         return_to: (depth > 1).then_some(RETURN),
         leads_to: Vec::new(),
         is_long_jump: false,
+        loops_mid_line: false,
     }
 }
 
