@@ -21,8 +21,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def gpu(dap: Debugger, device: Device, program: Program) -> Debugger:
-    dap.launch_keys = dict(device.launch_keys)
+def gpu(request: pytest.FixtureRequest, device: Device, program: Program) -> Debugger:
+    dap: Debugger = device.start(request) if device.start else request.getfixturevalue("dap")
+    dap.launch_keys |= device.launch_keys
     dap.program = program
     return dap
 

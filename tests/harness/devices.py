@@ -1,9 +1,12 @@
 """The devices on which the conformance suite runs."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from . import programs
+import pytest
+
+from . import cuda, hip, programs
+from .debugger import Debugger
 from .programs import Program
 
 
@@ -16,6 +19,8 @@ class Device:
     programs: Mapping[str, Sequence[Program]]
     # The reason for each test that cannot hold on this device. Every run prints these.
     left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Starts the server, if the device needs more than launch keys.
+    start: Callable[[pytest.FixtureRequest], Debugger] | None = None
 
 
 SPIRV_PROGRAMS: dict[str, Sequence[Program]] = {
@@ -34,5 +39,8 @@ SPIRV_PROGRAMS: dict[str, Sequence[Program]] = {
 }
 
 DEVICES = [
-    Device(f"builtin{width}", width, {"gpu": "builtin", "simdWidth": width}, SPIRV_PROGRAMS) for width in (16, 32)
+    *(Device(f"builtin{width}", width, {"gpu": "builtin", "simdWidth": width}, SPIRV_PROGRAMS) for width in (16, 32)),
+    Device("gfx12", 32, {"gpu": "builtin"}, hip.roles(""), hip.CLANG_LEFT_OUT),
+    Device("gfx12amd", 32, {"gpu": "builtin"}, hip.roles("-amd"), hip.LEFT_OUT),
+    Device("cuda", 32, {"gpu": "hardware"}, cuda.PROGRAMS, cuda.LEFT_OUT, cuda.start),
 ]

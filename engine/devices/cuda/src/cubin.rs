@@ -8,8 +8,8 @@ use lanescope_target::{Image, ImageData, ModuleId, Pc};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
 
-use crate::bytes::slice;
-use crate::sass::{INSTRUCTION_SIZE, Sass};
+use crate::bytes::{Record, slice};
+use crate::sass::{self, INSTRUCTION_SIZE, Sass};
 
 /// A text section. Optimised code keeps a kernel's callees in the kernel's own.
 pub struct Function {
@@ -29,6 +29,43 @@ impl Function {
         let code = slice(&self.image, self.file_offset, self.range.end.0 - self.range.start.0)?;
         slice(code, pc.0.checked_sub(self.range.start.0)?, size)
     }
+
+    fn instruction(&self, pc: Pc) -> Option<Sass> {
+        Some(Sass(u128::from_le_bytes(self.bytes(pc, INSTRUCTION_SIZE)?.try_into().ok()?)))
+    }
+
+    fn instructions_from(&self, start: Pc) -> impl Iterator<Item = (Pc, Sass)> {
+        std::iter::successors(Some(start), |&pc| Some(sass::next(pc))).map_while(|pc| Some((pc, self.instruction(pc)?)))
+    }
+
+    /// Whether one thread can come to `pc` more than once.
+    pub fn may_repeat(&self, pc: Pc) -> bool {
+        // A function ends with a branch to itself that nothing reaches, and padding.
+        let is_last = |pc| self.instructions_from(sass::next(pc)).all(|(_, instruction)| instruction.is_nop());
+        self.instructions_from(pc)
+            .any(|(pc, instruction)| instruction.is_return() || (instruction.may_loop() && !is_last(pc)))
+    }
+}
+
+/// With lazy loading, the driver gives section addresses for the latest batch of functions alone. Symbols keep theirs.
+fn restore_section_addresses(image: &mut [u8]) -> object::Result<()> {
+    let mut starts = BTreeMap::new();
+    for symbol in
+        ElfFile64::<LittleEndian>::parse(&*image)?.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text)
+    {
+        if let Some(section) = symbol.section_index() {
+            let start = starts.entry(section.0 as u64).or_insert(u64::MAX);
+            *start = symbol.address().min(*start);
+        }
+    }
+    let table = Record(image).u64(40);
+    for (section, start) in starts {
+        let field = table.saturating_add(section * 64 + 16) as usize;
+        if let Some(address @ [0, 0, 0, 0, 0, 0, 0, 0]) = image.get_mut(field..).and_then(<[u8]>::first_chunk_mut) {
+            *address = start.to_le_bytes();
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -38,7 +75,9 @@ pub struct Code {
 
 impl Code {
     /// Takes in a relocated image. `None` if the driver has loaded none of its functions.
-    pub fn add(&mut self, module: ModuleId, device: u32, image: Arc<[u8]>) -> object::Result<Option<Image>> {
+    pub fn add(&mut self, module: ModuleId, device: u32, mut image: Vec<u8>) -> object::Result<Option<Image>> {
+        restore_section_addresses(&mut image)?;
+        let image: Arc<[u8]> = image.into();
         let file = ElfFile64::<LittleEndian>::parse(&*image)?;
         let mut first_name = None;
         for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0) {
@@ -91,7 +130,14 @@ impl Code {
     }
 
     pub fn instruction(&self, pc: Pc) -> Option<Sass> {
-        let bytes = self.function_at(pc)?.bytes(pc, INSTRUCTION_SIZE)?;
-        Some(Sass(u128::from_le_bytes(bytes.try_into().ok()?)))
+        self.function_at(pc)?.instruction(pc)
+    }
+
+    /// Every branch that can close a loop in the module that holds `pc`.
+    pub fn loop_ends(&self, pc: Pc) -> Vec<Pc> {
+        let module = self.function_at(pc).map(|function| function.module);
+        let functions = self.functions.values().filter(|function| Some(function.module) == module);
+        let instructions = functions.flat_map(|function| function.instructions_from(function.range.start));
+        instructions.filter(|(_, instruction)| instruction.may_loop()).map(|(pc, _)| pc).collect()
     }
 }

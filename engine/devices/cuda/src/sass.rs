@@ -72,6 +72,19 @@ impl Sass {
         }
     }
 
+    /// Whether this is a branch to a lower address, or to one that the instruction does not show.
+    pub fn may_loop(self) -> bool {
+        matches!(self.operation(), 0x149 | 0x14a | 0x14c) || (self.operation() == 0x147 && self.bits(81, 1) == 1)
+    }
+
+    pub fn is_return(self) -> bool {
+        self.operation() == 0x150
+    }
+
+    pub fn is_nop(self) -> bool {
+        self.operation() == 0x118
+    }
+
     /// The predicate that decides whether a lane runs the instruction, and the value that it must have.
     pub fn guard(self) -> Option<(u32, bool)> {
         let predicate = self.bits(12, 3) as u32;

@@ -48,8 +48,9 @@ impl<S: Source> State<S> {
         let behind_barrier = self.flow_before();
         let mut residents: Vec<&Resident> = self.warps.values().collect();
         residents.sort_by_key(|resident| resident.launch_order());
-        let at_barrier =
-            |resident: &Resident| resident.may_be_waiting() && behind_barrier[&resident.warp.pc()] == Flow::Barrier;
+        let at_barrier = |resident: &Resident| {
+            !resident.has_stopped_itself() && behind_barrier[&resident.warp.pc()] == Flow::Barrier
+        };
         residents.into_iter().map(|resident| resident.wave(at_barrier(resident))).collect()
     }
 
@@ -68,7 +69,7 @@ impl<S: Source> State<S> {
     }
 
     pub fn waits_at_barrier(&self, resident: &Resident) -> bool {
-        resident.may_be_waiting() && self.flow_at(sass::previous(resident.warp.pc())) == Flow::Barrier
+        !resident.has_stopped_itself() && self.flow_at(sass::previous(resident.warp.pc())) == Flow::Barrier
     }
 
     pub fn registers(&self, wave: WaveId) -> Vec<RegisterGroup> {
@@ -126,7 +127,11 @@ impl<S: Source> State<S> {
     }
 }
 
-fn column(size: usize, lanes: LaneMask, mut read: impl FnMut(Lane, &mut [u8]) -> Result<(), Unavailable>) -> Column {
+pub fn column(
+    size: usize,
+    lanes: LaneMask,
+    mut read: impl FnMut(Lane, &mut [u8]) -> Result<(), Unavailable>,
+) -> Column {
     let mut column = Column::new(size, lanes);
     for lane in lanes.iter() {
         if let Err(why) = read(lane, column.slot(lane)) {

@@ -57,18 +57,20 @@ pub struct Resident {
     pub cause: Option<Cause>,
     /// The lanes that have been judged where they now stand.
     pub judged: LaneMask,
-    /// Whether the warp is known to have run up to where it stands. A warp that still waits at a barrier shows the
-    /// address after it, too.
+    /// The lanes that the driver was to step off their trap in the last run, and that still show its address.
+    pub leaving: LaneMask,
+    /// Whether the warp has been broken since it last ran. The driver's mark is lost when another warp is stepped.
     pub arrived: bool,
 }
 
 impl Resident {
     pub fn new(id: WaveId, dispatch: Arc<Dispatch>, warp: Warp) -> Self {
-        Self { id, dispatch, arrived: warp.broken, warp, cause: None, judged: LaneMask::NONE }
+        Self { id, dispatch, arrived: warp.broken, warp, cause: None, judged: LaneMask::NONE, leaving: LaneMask::NONE }
     }
 
-    pub fn may_be_waiting(&self) -> bool {
-        !self.arrived && !self.warp.broken
+    /// A warp that still waits at a barrier shows the address after it, but has not stopped there by itself.
+    pub fn has_stopped_itself(&self) -> bool {
+        self.arrived || self.warp.broken
     }
 
     pub fn placement(&self) -> Placement {
@@ -111,7 +113,7 @@ impl Grid {
     }
 
     pub fn kernel<'a>(&self, code: &'a Code) -> &'a str {
-        code.function_at(self.entry).map_or("<a kernel of the driver>", |function| &function.name)
+        code.function_at(self.entry).map_or("<unknown kernel>", |function| &function.name)
     }
 
     pub fn dispatch(&self, id: DispatchId, ordinal: u64, code: &Code) -> Arc<Dispatch> {

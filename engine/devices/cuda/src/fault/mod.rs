@@ -36,8 +36,7 @@ fn names(code: u32) -> (&'static str, &'static str) {
 }
 
 fn fault(error_name: &str, description: String, lanes: LaneMask, pc: Pc) -> Cause {
-    let finding = Finding { kind: FindingKind::Fault, error_name: error_name.into(), description, lanes, pc };
-    Cause::Finding(Arc::new(finding))
+    Cause::Finding(Arc::new(Finding::new(FindingKind::Fault, error_name, description, lanes, pc)))
 }
 
 pub fn explain<S: Source>(state: &State<S>, resident: &Resident, exception: Exception) -> Cause {

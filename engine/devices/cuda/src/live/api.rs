@@ -200,7 +200,7 @@ impl Api {
         self.call(132, at(slot, Some(lane)), [Word(1), Word(0), Out(&mut [0; 8])])
     }
 
-    /// Runs some warps of one multiprocessor. The driver gives up after a quarter of a second, and reports success.
+    /// Runs some warps of one multiprocessor. If they are blocked or end, the driver notices after a quarter of a second.
     pub fn run_until(&self, slot: Slot, warps: u64, pc: Pc) -> Answer {
         self.call(96, on(slot.device), [Word(slot.sm.into()), Word(warps), Word(pc.0)])
     }
@@ -250,6 +250,11 @@ impl Api {
                 let entry = if file.per_lane() { 106 } else { 118 };
                 self.call(entry, place, [Word(PREDICATES.into()), Out(&mut bytes[all])])?;
                 bytes[all].get(4 * first as usize..).unwrap_or_default()
+            }
+            // It costs half as much as a range of one.
+            File::General if count == 1 => {
+                self.call(20, place, [Word(first.into()), Out(&mut bytes[range])])?;
+                &bytes[range]
             }
             _ => {
                 let entry = if file.per_lane() { 98 } else { 115 };

@@ -86,6 +86,18 @@ impl Driver {
         })
     }
 
+    /// Where the debugger's own copy is loaded.
+    pub fn base(&self) -> Result<u64> {
+        let symbol = self.symbol("cudbgGetAPI")?;
+        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` only fills it.
+        let info = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(symbol, &raw mut info);
+            info
+        };
+        Ok(info.dli_fbase as u64)
+    }
+
     pub fn set_own(&self, global: &str, value: u32) -> Result<()> {
         // SAFETY: the handshake's globals are aligned 32-bit words, which the driver reads only once it is initialised.
         unsafe { self.symbol(global)?.cast::<u32>().write_volatile(value) };

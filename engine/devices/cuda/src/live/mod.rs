@@ -4,6 +4,7 @@ mod api;
 mod card;
 mod handshake;
 mod library;
+mod memo;
 mod modules;
 mod process;
 mod roster;
@@ -12,6 +13,7 @@ mod status;
 mod step;
 mod table;
 mod traps;
+mod vacancy;
 mod worker;
 
 use std::ffi::{CString, OsString};
@@ -24,11 +26,12 @@ use std::time::Duration;
 
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceInfo, Dim3, DispatchId, Error, Event,
-    GroupPhase, Image, ImageData, Inspect, Instruction, Judge, Lane, LaneMask, Pc, Progress, Register, RegisterGroup,
-    Result, Resume, Space, Unavailable, Wave, WaveId,
+    GroupPhase, Image, ImageData, Inspect, Instruction, Judge, Lane, LaneMask, MAX_LANES, Pc, Progress, Register,
+    RegisterGroup, Result, Resume, Space, Unavailable, Wave, WaveId,
 };
 
 use self::handshake::Arrival;
+use self::memo::{LARGEST_VALUE, Location, Memo};
 use self::process::Process;
 use self::session::{Events, Phase, Session};
 use self::worker::{PATIENCE, Worker};
@@ -53,6 +56,7 @@ pub fn is_driver(image: &Image) -> bool {
 pub struct Gpu {
     worker: Worker,
     events: Events,
+    memo: Memo,
 }
 
 impl Gpu {
@@ -70,9 +74,17 @@ impl Gpu {
         Self::connect(process, arrival, waker).map(Some)
     }
 
+    /// Leaves the kernels of other GPUs alone. It has to come before the first resume.
+    pub fn choose_devices(&mut self, devices: Vec<u32>) -> Result<()> {
+        self.ask(|session| {
+            session.modules.chosen_devices = Some(devices);
+            Ok(())
+        })
+    }
+
     fn connect(process: Process, arrival: Arrival, waker: Waker) -> Result<Self> {
         let events = Events { queue: Arc::default(), waker };
-        Ok(Self { worker: Worker::start(process, arrival, events.clone())?, events })
+        Ok(Self { worker: Worker::start(process, arrival, events.clone())?, events, memo: Memo::default() })
     }
 
     fn ask<T: Send + 'static>(&self, request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static) -> Result<T> {
@@ -94,12 +106,24 @@ impl Gpu {
 
 impl Inspect for Gpu {
     fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
-        self.column(lanes, move |state| state.read_register(wave, lanes, register))
+        let fetch = |lanes| self.column(lanes, move |state| state.read_register(wave, lanes, register));
+        self.memo.read(wave, lanes, Location::Register(register), fetch)
     }
 
     fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
-        let offsets = offsets.to_vec();
-        self.column(lanes, move |state| state.read_memory(wave, lanes, space, &offsets, size))
+        let fetch = |lanes, offsets: Vec<u64>| {
+            self.column(lanes, move |state| state.read_memory(wave, lanes, space, &offsets, size))
+        };
+        let offset_of = |lane: Lane| offsets.get(lane.index()).copied();
+        let shared =
+            lanes.lowest().and_then(offset_of).filter(|&first| lanes.iter().all(|lane| offset_of(lane) == Some(first)));
+        match shared.filter(|_| size <= LARGEST_VALUE) {
+            Some(offset) => {
+                let location = Location::Memory(Address { space, offset }, size);
+                self.memo.read(wave, lanes, location, |lanes| fetch(lanes, vec![offset; MAX_LANES]))
+            }
+            None => fetch(lanes, offsets.to_vec()),
+        }
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
@@ -113,7 +137,7 @@ impl Inspect for Gpu {
 
 impl Backend for Gpu {
     fn poll(&mut self) -> Option<Event> {
-        self.events.queue.lock().pop_front()
+        self.events.queue.lock().pop_front().inspect(|_| self.memo.clear())
     }
 
     fn waves(&self) -> Result<Vec<Wave>> {
@@ -147,14 +171,17 @@ impl Control for Gpu {
     }
 
     fn resume(&mut self, resume: Resume) -> Result<()> {
+        self.memo.clear();
         self.ask(|session| session.resume(resume))
     }
 
     fn halt(&mut self) -> Result<()> {
+        self.memo.clear();
         self.ask(|session| session.halt().or_else(|error| if session.process.is_alive() { Err(error) } else { Ok(()) }))
     }
 
     fn write_memory(&mut self, wave: WaveId, lane: Lane, address: Address, bytes: &[u8]) -> Result<()> {
+        self.memo.clear();
         let bytes = bytes.to_vec();
         self.ask_halted(move |Session { state, .. }| {
             state.source.write_memory(state.warps.get(&wave), lane, address, &bytes)
@@ -169,6 +196,7 @@ impl Control for Gpu {
         offset: usize,
         bytes: &[u8],
     ) -> Result<()> {
+        self.memo.clear();
         let fits = |(file, _): &(File, u32)| offset.saturating_add(bytes.len()) <= file.size();
         let (file, index) = File::split(register)
             .filter(fits)

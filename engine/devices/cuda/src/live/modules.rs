@@ -12,14 +12,20 @@ pub struct Modules {
     /// By the driver's handle. A module has an id once it has been reported.
     known: HashMap<u64, (ImageHandle, Option<ModuleId>)>,
     last_id: u64,
+    /// The modules of other devices are not reported, so they get no traps.
+    pub chosen_devices: Option<Vec<u32>>,
     /// The reports that the engine has not answered. The program waits for them.
     pub unacknowledged: usize,
+    /// The module that the program waits on, if none of its code can have run yet.
+    pub unused: Option<ModuleId>,
 }
 
 impl Session {
     pub fn load_module(&mut self, module: u64, image: ImageHandle) {
-        self.modules.known.insert(module, (image, None));
-        self.report_module(module);
+        if self.modules.chosen_devices.as_ref().is_none_or(|chosen| chosen.contains(&image.device)) {
+            self.modules.known.insert(module, (image, None));
+            self.report_module(module);
+        }
     }
 
     /// An image has the addresses of the functions loaded so far, so each new batch replaces the module.
@@ -37,11 +43,12 @@ impl Session {
             self.events.send(Event::ModuleUnloaded(old));
         }
         let code = &mut self.state.code;
-        let image = bytes.and_then(|bytes| code.add(id, handle.device, bytes.into()).map_err(|why| why.to_string()));
+        let image = bytes.and_then(|bytes| code.add(id, handle.device, bytes).map_err(|why| why.to_string()));
         self.modules.known.insert(module, (handle, matches!(image, Ok(Some(_))).then_some(id)));
         match image {
             Ok(Some(image)) => {
                 self.modules.unacknowledged += 1;
+                self.modules.unused = old.is_none().then_some(id);
                 self.events.send(Event::ModulesLoaded(vec![image]));
             }
             Ok(None) => {}
@@ -56,6 +63,7 @@ impl Session {
         let code = &self.state.code;
         let is_inside = |pc| code.function_at(pc).is_some_and(|function| function.module == id);
         self.traps.retain(|&pc, _| !is_inside(pc));
+        self.guards.retain(|&pc| !is_inside(pc));
         self.launching.retain(|_, &mut entry| !is_inside(entry));
         // The next module may get the same addresses.
         self.arm().ok();

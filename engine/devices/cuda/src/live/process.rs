@@ -25,11 +25,13 @@ struct Mapping {
     path: String,
 }
 
-fn driver_mapping(process: &str) -> std::io::Result<Option<Mapping>> {
+/// The first mapping of the driver, or the one at `base`.
+fn driver_mapping(process: &str, base: Option<u64>) -> std::io::Result<Option<Mapping>> {
     let maps = std::fs::read(format!("/proc/{process}/maps"))?;
     Ok(String::from_utf8_lossy(&maps).lines().find_map(|line| {
         let path = line.find('/').map(|start| &line[start..]).filter(|path| is_driver_path(path))?;
         let start = u64::from_str_radix(line.split('-').next()?, 16).ok()?;
+        base.is_none_or(|base| base == start).then_some(())?;
         Some(Mapping { start, inode: line.split_whitespace().nth(4)?.into(), path: path.into() })
     }))
 }
@@ -51,9 +53,11 @@ impl Process {
                  kernel.yama.ptrace_scope 0, or CAP_SYS_PTRACE"
             ))
         };
-        let Some(theirs) = driver_mapping(&pid.to_string()).map_err(refused)? else { return Ok(None) };
+        let Some(theirs) = driver_mapping(&pid.to_string(), None).map_err(refused)? else { return Ok(None) };
         let driver = Driver::get()?;
-        let ours = driver_mapping("self").map_err(refused)?.filter(|ours| ours.inode == theirs.inode);
+        // The debugger also maps the file to read its symbols.
+        let ours =
+            driver_mapping("self", Some(driver.base()?)).map_err(refused)?.filter(|ours| ours.inode == theirs.inode);
         let ours = ours.ok_or_else(|| {
             Error::Failed(format!(
                 "the program uses the NVIDIA driver {}, and the debugger found another. \

@@ -19,7 +19,7 @@ pub struct Launch {
     pub grid: u64,
     pub dispatch: Arc<Dispatch>,
     /// The kernels of a graph are not announced, and use the same grid number each time that it runs.
-    is_announced: bool,
+    pub is_announced: bool,
 }
 
 #[derive(Default)]
@@ -109,6 +109,7 @@ fn moved(mut resident: Resident, warp: Warp) -> Resident {
     }
     resident.arrived |= warp.broken;
     resident.judged &= stayed;
+    resident.leaving &= stayed;
     resident.warp = warp;
     resident
 }

@@ -68,6 +68,9 @@ pub struct Session {
     pub launching: HashMap<DispatchId, Pc>,
     /// Whether a warp has got a cause in this run.
     pub must_stop: bool,
+    /// The breakpoints that catch new blocks.
+    pub guards: Vec<Pc>,
+    pub has_warned_of_vacancy: bool,
     pub has_faulted: bool,
     pub is_attached: bool,
     /// Whether a thread of the program waits for its events to be acknowledged.
@@ -79,6 +82,7 @@ pub struct Session {
 #[derive(Default)]
 pub struct Drained {
     any: bool,
+    /// The GPU has suspended itself, or has to be suspended.
     stop: bool,
     fault: bool,
 }
@@ -100,6 +104,8 @@ impl Session {
             stop_at_launch: false,
             launching: HashMap::new(),
             must_stop: false,
+            guards: Vec::new(),
+            has_warned_of_vacancy: false,
             has_faulted: false,
             is_attached: false,
             holds_program: false,
@@ -114,8 +120,7 @@ impl Session {
     pub fn on_notification(&mut self) -> Result<()> {
         let drained = self.drain();
         if self.phase == Phase::Running && (drained.stop || !(self.announces_stops || drained.any)) {
-            self.suspend()?;
-            self.phase = Phase::Working;
+            self.interrupt()?;
             self.note_orphaned_faults(drained.fault);
         }
         if self.phase == Phase::Running && self.modules.unacknowledged == 0 {
@@ -149,7 +154,7 @@ impl Session {
                 let dispatch = self.roster.add_launch(id, grid, &self.state.code, true);
                 if self.stop_at_launch {
                     self.launching.insert(dispatch.id, dispatch.entry);
-                    self.arm()?;
+                    drained.stop = true;
                 }
             }
             Notification::Suspended { has_faulted } => {
@@ -207,6 +212,7 @@ impl Session {
     pub fn acknowledge_modules(&mut self) -> Result<()> {
         self.modules.unacknowledged = self.modules.unacknowledged.saturating_sub(1);
         if self.modules.unacknowledged == 0 {
+            self.modules.unused = None;
             self.traps.retain(|_, trap| !trap.is_stale);
             self.arm()?;
             if self.phase == Phase::Running {
@@ -223,6 +229,7 @@ impl Session {
         self.refresh()?;
         let broken: Vec<_> = self.state.warps.values().filter(|warp| warp.warp.broken).map(|warp| warp.id).collect();
         broken.into_iter().for_each(|id| self.note_own_trap(id));
+        self.place_guards();
         self.find_arrivals();
         Ok(())
     }
@@ -277,16 +284,17 @@ impl Session {
 
     /// One short piece of the work of [`Phase::Working`], so that requests are heard in between.
     pub fn work(&mut self) -> Result<()> {
+        self.judge_some_arrivals();
         if !self.arrivals.is_empty() {
-            self.judge_some_arrivals();
+            Ok(())
         } else if self.must_stop {
             self.stop(Event::Stopped);
+            Ok(())
         } else if self.step.is_some() {
-            self.advance_step()?;
+            self.advance_step()
         } else {
-            self.run_devices()?;
+            self.run_devices()
         }
-        Ok(())
     }
 
     pub fn stop(&mut self, event: Event) {
@@ -301,11 +309,12 @@ impl Session {
         self.arm()?;
         self.state.warps.values_mut().for_each(super::traps::set_off);
         self.phase = Phase::Running;
-        for table in &self.roster.tables {
-            self.api().resume(table.device).map_err(|status| status.error("resume the GPU"))?;
-        }
+        // An acknowledgement covers unread events too, and a GPU that runs soon leads the program to its next one.
         if self.modules.unacknowledged == 0 {
             self.release_program();
+        }
+        for table in &self.roster.tables {
+            self.api().resume(table.device).map_err(|status| status.error("resume the GPU"))?;
         }
         Ok(())
     }

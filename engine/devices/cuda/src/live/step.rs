@@ -2,6 +2,9 @@
 //!
 //! Moving a warp costs 12 to 28 ms whether it runs one instruction or thousands. So a step runs each straight stretch
 //! in one call, and takes single instructions only where the way on is not known.
+//!
+//! Nothing can interrupt the call that runs a warp. It returns by itself if the warp ends or is blocked, but never from
+//! an endless loop, so a warp that may come to loops is stopped at the end of each.
 
 use std::ops::Range;
 
@@ -14,6 +17,11 @@ use crate::fault;
 use crate::sass::{self, Flow};
 use crate::warp::Resident;
 
+/// After so many turns of loops, about two seconds, a step gives up holding the other warps.
+const MOST_TURNS: u32 = 64;
+const UNLOCKED: &str =
+    "The other warps run too during this step. Alone, a warp makes only some 30 turns of a loop a second.";
+
 pub struct Step {
     lead: Lead,
     others: Others,
@@ -21,6 +29,8 @@ pub struct Step {
     start: Option<Pc>,
     /// The breakpoints of the present move.
     pub marks: Vec<Pc>,
+    loop_ends: Option<Vec<Pc>>,
+    turns: u32,
 }
 
 impl Step {
@@ -32,6 +42,8 @@ impl Step {
 
 enum Move {
     Instruction,
+    /// To this address, with no branch on the way.
+    Straight(Pc),
     /// To the first of these addresses that the warp comes to.
     Until(Vec<Pc>),
     /// Through the barrier at this address, with the whole block.
@@ -50,7 +62,14 @@ impl Session {
         if lead.stride != Stride::Rejoin && resident.warp.active.contains(lead.lane) {
             resident.judged |= resident.warp.active;
         }
-        self.step = Some(Step { start: Some(resident.warp.pc_of(lead.lane)), lead, others, marks: Vec::new() });
+        self.step = Some(Step {
+            start: Some(resident.warp.pc_of(lead.lane)),
+            lead,
+            others,
+            marks: Vec::new(),
+            loop_ends: None,
+            turns: 0,
+        });
         self.arrivals.clear();
         if others == Others::Run {
             self.find_arrivals();
@@ -77,23 +96,36 @@ impl Session {
             Stride::Free => false,
         };
         let is_waiting = self.state.waits_at_barrier(resident);
-        if is_there && resident.warp.active.contains(lane) && (!is_waiting || *stride == Stride::Rejoin) {
+        // Lanes that meet just before a barrier become active together only in the middle of its line.
+        let has_met = *stride != Stride::Rejoin
+            && resident.warp.pc() == pc
+            && (self.state.flow_at(pc), self.state.flow_at(sass::next(pc))) == (Flow::Join, Flow::Barrier);
+        if is_there && (resident.warp.active.contains(lane) || has_met) && (!is_waiting || *stride == Stride::Rejoin) {
             self.give_cause(wave, Cause::Stepped);
             return Ok(());
         }
-        let (lead, others, resident) = (step.lead.clone(), step.others, resident.clone());
-        match (self.plan(&lead, &resident, has_moved, is_waiting), others) {
-            (Move::Instruction, _) => self.step_instruction(&lead, &resident),
-            (Move::Until(marks), Others::Hold) => self.run_warps(&[wave], marks),
-            (Move::Barrier(barrier), Others::Hold) => self.cross_barrier(&resident, barrier),
-            (Move::Until(marks), Others::Run) => self.mark(marks).and_then(|()| self.run_devices()),
-            (Move::Barrier(barrier), Others::Run) => {
-                self.mark(vec![sass::next(barrier)]).and_then(|()| self.run_devices())
-            }
+        if step.turns > MOST_TURNS && step.others == Others::Hold {
+            step.others = Others::Run;
+            self.events.send(Event::Notice(UNLOCKED.into()));
+            self.find_arrivals();
+            return Ok(());
         }
+        let (lead, others, resident) = (step.lead.clone(), step.others, resident.clone());
+        let marks = match (self.plan(&lead, &resident, is_waiting), others) {
+            (Move::Instruction, _) => return self.step_instruction(&lead, &resident),
+            (Move::Straight(end), Others::Hold) => return self.run_warps(&[wave], vec![end]),
+            (Move::Until(marks), Others::Hold) => return self.run_through_loops(&[wave], marks),
+            (Move::Barrier(barrier), Others::Hold) => return self.cross_barrier(&resident, barrier),
+            (Move::Straight(end), Others::Run) => vec![end],
+            (Move::Until(_), Others::Run) if lead.stride == Stride::Free => Vec::new(),
+            (Move::Until(marks), Others::Run) => marks,
+            (Move::Barrier(barrier), Others::Run) => vec![sass::next(barrier)],
+        };
+        self.mark(marks)?;
+        self.run_devices()
     }
 
-    fn plan(&self, lead: &Lead, resident: &Resident, has_moved: bool, is_waiting: bool) -> Move {
+    fn plan(&self, lead: &Lead, resident: &Resident, is_waiting: bool) -> Move {
         let (warp, pc) = (&resident.warp, resident.warp.pc());
         let is_whole = warp.active == warp.live;
         // A join is no obstacle to lanes that are together, and a barrier is often preceded by one.
@@ -110,8 +142,10 @@ impl Session {
                 // A lane that waits at a join may be let go without running it again.
                 [own].into_iter().chain((self.state.flow_at(own) == Flow::Join).then(|| sass::next(own))).collect()
             }
-            Stride::Within(range) if flow == Flow::Next => vec![self.end_of_stretch(pc..range.end, is_whole)],
-            Stride::To(targets) if !targets.is_empty() && (has_moved || flow != Flow::Trap) => targets.clone(),
+            Stride::Within(range) if flow == Flow::Next => {
+                return Move::Straight(self.end_of_stretch(pc..range.end, is_whole));
+            }
+            Stride::To(targets) if !targets.is_empty() => targets.clone(),
             // A warp never comes back to its kernel's entry.
             Stride::Free => vec![resident.dispatch.entry],
             _ => return Move::Instruction,
@@ -140,7 +174,7 @@ impl Session {
         let (warp, pc) = (&resident.warp, resident.warp.pc());
         self.mark(Vec::new())?;
         // A warp that has not yet run the breakpoint under it spends the step on that.
-        let runs = warp.broken || !self.armed.contains_key(&pc);
+        let runs = resident.has_stopped_itself() || !self.armed.contains_key(&pc);
         self.state.warps.entry(lead.wave).and_modify(set_off);
         let lane = warp.active.lowest().filter(|_| !warp.active.contains(lead.lane)).unwrap_or(lead.lane);
         self.api().step(warp.slot, lane).map_err(|status| status.error("step the warp"))?;
@@ -159,7 +193,15 @@ impl Session {
         Ok(())
     }
 
-    /// Runs warps of one block until they come to a mark or a trap, or the driver tires of waiting.
+    fn run_through_loops(&mut self, waves: &[WaveId], marks: Vec<Pc>) -> Result<()> {
+        let (Some(step), Some(first)) = (&mut self.step, self.state.warps.get(&waves[0])) else { return Ok(()) };
+        let loop_ends = step.loop_ends.get_or_insert_with(|| self.state.code.loop_ends(first.dispatch.entry));
+        step.turns += u32::from(loop_ends.contains(&first.warp.pc()));
+        let marks = [loop_ends.as_slice(), &marks].concat();
+        self.run_warps(waves, marks)
+    }
+
+    /// Runs warps of one block until they come to a mark or a trap, end or are blocked. The last mark is the goal.
     fn run_warps(&mut self, waves: &[WaveId], mut marks: Vec<Pc>) -> Result<()> {
         let slots: Vec<_> = waves.iter().filter_map(|id| Some(self.state.warps.get(id)?.warp.slot)).collect();
         let (Some(&slot), Some(target)) = (slots.first(), marks.pop()) else { return Ok(()) };
@@ -193,14 +235,15 @@ impl Session {
         let behind: Vec<WaveId> = block.iter().filter(is_behind).map(|other| other.id).collect();
         let all: Vec<WaveId> = block.iter().map(|other| other.id).collect();
         if !behind.is_empty() {
-            self.run_warps(&behind, vec![barrier])?;
-            // Those that stopped on a trap are judged first.
-            let is_on_trap =
-                |resident: &Resident| resident.warp.pc() != barrier && self.traps.contains_key(&resident.warp.pc());
-            if self.must_stop || behind.iter().filter_map(|id| self.state.warps.get(id)).any(is_on_trap) {
+            self.run_through_loops(&behind, vec![barrier])?;
+            let is_held_up = |other: &Resident| other.warp.pc() != barrier && self.armed.contains_key(&other.warp.pc());
+            if self.must_stop || behind.iter().filter_map(|id| self.state.warps.get(id)).any(is_held_up) {
                 return Ok(());
             }
         }
-        self.run_warps(&all, vec![sass::next(barrier)])
+        if let Some(step) = &mut self.step {
+            step.turns += 1;
+        }
+        self.run_through_loops(&all, vec![sass::next(barrier)])
     }
 }

@@ -1,8 +1,8 @@
 //! Breakpoints, and the judging of the warps that stand on them.
 //!
 //! One stop finds thousands of warps on a breakpoint. Those that have run it are "broken", and the driver steps them
-//! over it. The others have only got there, and will stop on it again at once. The driver also clears that mark when
-//! other warps are stepped. So each lane is judged when it is first seen, and is new again only after a step over.
+//! over it. The others have only got there, and will stop on it again at once. So each lane is judged when it is first
+//! seen, and is new again only after a step over. On a crowded GPU about one step over in a hundred does not happen.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ const BATCH: usize = 64;
 pub struct Trap {
     pub module: ModuleId,
     judge: Arc<dyn Judge>,
+    may_repeat: bool,
     /// Its module has been replaced by one with more functions.
     pub is_stale: bool,
 }
@@ -27,45 +28,49 @@ pub struct Trap {
 /// To be called on each warp that is about to run.
 pub fn set_off(resident: &mut Resident) {
     resident.cause = None;
+    resident.leaving =
+        if resident.has_stopped_itself() { resident.judged & resident.warp.active } else { LaneMask::NONE };
+    resident.judged -= resident.leaving;
     resident.arrived = false;
-    if resident.warp.broken {
-        resident.judged -= resident.warp.active;
-    }
 }
 
 impl Session {
     pub fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
         let function = self.state.code.function_at(pc).filter(|_| pc.0.is_multiple_of(sass::INSTRUCTION_SIZE));
-        let module = function.ok_or(Error::NoInstruction(pc))?.module;
-        self.change_traps(|session| {
-            session.traps.insert(pc, Trap { module, judge, is_stale: false });
-            let under = session.state.warps.values_mut().filter(|warp| warp.cause.is_some() && warp.warp.pc() == pc);
-            under.for_each(|resident| resident.judged |= resident.warp.active);
-        })
-        .inspect_err(|_| drop(self.traps.remove(&pc)))
-    }
-
-    pub fn clear_trap(&mut self, pc: Pc) -> Result<()> {
-        self.change_traps(|session| drop(session.traps.remove(&pc)))
-    }
-
-    fn change_traps(&mut self, change: impl FnOnce(&mut Self)) -> Result<()> {
-        // Code that is being loaded cannot be running, and suspending a full GPU takes a quarter of a second.
-        if self.phase == Phase::Running && self.modules.unacknowledged == 0 {
-            self.suspend()?;
-            self.phase = Phase::Working;
+        let function = function.ok_or(Error::NoInstruction(pc))?;
+        let trap = Trap { module: function.module, judge, may_repeat: function.may_repeat(pc), is_stale: false };
+        if !self.armed.contains_key(&pc) && self.modules.unused != Some(trap.module) {
+            self.interrupt()?;
         }
-        change(self);
+        self.traps.insert(pc, trap);
+        let under = self.state.warps.values_mut().filter(|warp| warp.cause.is_some() && warp.warp.pc() == pc);
+        under.for_each(|resident| resident.judged |= resident.warp.active);
         if self.phase == Phase::Working && !self.holds_others() {
             self.find_arrivals();
         }
+        self.arm().inspect_err(|_| drop(self.traps.remove(&pc)))
+    }
+
+    pub fn clear_trap(&mut self, pc: Pc) -> Result<()> {
+        self.interrupt()?;
+        self.traps.remove(&pc);
         self.arm()
+    }
+
+    /// Suspends a running GPU for a moment. Otherwise a breakpoint in code that has run before can go unnoticed.
+    pub fn interrupt(&mut self) -> Result<()> {
+        if self.phase == Phase::Running {
+            self.suspend()?;
+            self.phase = Phase::Working;
+        }
+        Ok(())
     }
 
     /// Gives the driver the breakpoints that traps, launches and the step now need.
     pub fn arm(&mut self) -> Result<()> {
         let marks = self.step.iter().flat_map(|step| &step.marks);
-        let wanted: BTreeSet<Pc> = self.traps.keys().chain(self.launching.values()).chain(marks).copied().collect();
+        let wanted: BTreeSet<Pc> =
+            self.traps.keys().chain(self.launching.values()).chain(marks).chain(&self.guards).copied().collect();
         let api = &self.state.source.api;
         for (pc, device) in self.armed.extract_if(.., |pc, _| !wanted.contains(pc)) {
             // One that stays behind has no trap, so its hits are passed.
@@ -140,7 +145,12 @@ impl Session {
         let Some(trap) = self.traps.get(&resident.warp.pc()).filter(|_| is_due) else { return LaneMask::NONE };
         let mut wave = resident.wave(false);
         wave.active = fresh;
-        let hit = trap.judge.judge(&self.state, &wave) & fresh;
+        let runs_once = self.roster.launches.get(&resident.dispatch.id).is_some_and(|launch| launch.is_announced);
+        if runs_once && !trap.may_repeat {
+            wave.active -= resident.leaving;
+        }
+        let hit =
+            if wave.active.is_empty() { LaneMask::NONE } else { trap.judge.judge(&self.state, &wave) & wave.active };
         self.state.warps.entry(id).and_modify(|resident| resident.judged |= fresh);
         hit
     }

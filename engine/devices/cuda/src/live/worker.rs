@@ -112,7 +112,8 @@ fn serve(mut session: Session, inbox: &Receiver<Message>) {
         let outcome = match message {
             Ok(Message::Request(request)) => {
                 request(&mut session);
-                Ok(())
+                // A stream of requests must not starve the run.
+                if session.phase == Phase::Working { session.work() } else { Ok(()) }
             }
             Ok(Message::Notification) => session.on_notification(),
             Err(TryRecvError::Empty) => session.work(),
