@@ -16,9 +16,9 @@ pub struct WaveRow<'a> {
     pub wave: &'a Wave,
     pub placement: &'a Placement,
     pub kernel: Rc<str>,
-    pub frame: StackFrame,
+    pub frame: Rc<StackFrame>,
     /// Such as `kernel.cl:12`.
-    pub place: String,
+    pub place: Rc<str>,
 }
 
 impl WaveRow<'_> {
@@ -51,7 +51,7 @@ impl WaveRow<'_> {
         let file = self.place.rsplit_once(':').map_or("", |(file, _)| file);
         let state = if self.wave.active == self.wave.live { "converged" } else { "diverged" };
         words.iter().all(|word| {
-            let whole = [&group.to_string(), &format!("w{index}"), &self.place, file, self.cause(), state];
+            let whole = [&group.to_string(), &format!("w{index}"), &*self.place, file, self.cause(), state];
             whole.iter().any(|part| part.eq_ignore_ascii_case(word))
                 || word.starts_with(':') && self.place.ends_with(word.as_str())
                 || [&*self.kernel, &*self.frame.function].iter().any(|name| name.to_lowercase().contains(word))
@@ -64,17 +64,20 @@ impl Server {
         let words: Vec<String> = filter.split_whitespace().map(str::to_lowercase).collect();
         let (mut kernels, mut frames, mut rows) = (HashMap::new(), HashMap::new(), Vec::new());
         let waves = inspector.waves(Side::Gpu)?;
+        let with_place = |frame: StackFrame| (Rc::<str>::from(inspector.place(&frame)), Rc::new(frame));
         for wave in waves {
             let Some(placement) = &wave.placement else { continue };
             self.progress.check()?;
             let kernel: &Rc<str> =
                 kernels.entry(placement.dispatch.id).or_insert_with(|| kernel_name(&placement.dispatch.kernel).into());
-            let mut frame = frames.entry(wave.pc).or_insert_with(|| inspector.frame_at(Side::Gpu, wave.pc)).clone();
+            let at_pc = frames.entry(wave.pc).or_insert_with(|| with_place(inspector.frame_at(Side::Gpu, wave.pc)));
+            let (mut place, mut frame) = at_pc.clone();
             if frame.code != Code::User && waves.len() <= MAX_UNWOUND_WAVES {
                 let stacks = inspector.stacks(Thread::gpu(wave.id), 1)?;
-                frame = stacks.first().and_then(|stack| stack.telling_frame().cloned()).unwrap_or(frame);
+                let telling = stacks.first().and_then(|stack| stack.telling_frame().cloned());
+                (place, frame) = telling.map_or((place, frame), with_place);
             }
-            let row = WaveRow { wave, placement, kernel: kernel.clone(), place: inspector.place(&frame), frame };
+            let row = WaveRow { wave, placement, kernel: kernel.clone(), place, frame };
             rows.extend(row.matches(&words).then_some(row));
         }
         Ok(rows)

@@ -8,8 +8,7 @@ use lanescope_engine::{Cell, Focus, LaneState, Sweep, Thread, View};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Reading, bounded_page, cell_number, csv};
-use crate::protocol::encode;
+use super::{Reading, as_text, bounded_page, cell_number, csv};
 use crate::server::variables::{Slot, cell_text, spread_waves};
 use crate::server::{Reply, Result, Server};
 
@@ -58,6 +57,7 @@ pub struct SetLaneValueArguments {
 pub struct Table {
     pub total: usize,
     /// Of the frame's own lane.
+    #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
@@ -66,7 +66,9 @@ pub struct Table {
 #[derive(Serialize)]
 pub struct Column {
     pub expression: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     r#type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
@@ -124,10 +126,10 @@ impl SortKey {
 impl Server {
     pub(in crate::server) fn lane_watch(&self, arguments: LaneWatchArguments) -> Reply {
         let table = self.watch_table(&arguments)?;
-        Ok(match arguments.csv {
-            true => json!({"total": table.total, "csv": table.csv(arguments.start.unwrap_or(0) <= 0)}),
-            false => encode(table),
-        })
+        match arguments.csv {
+            true => Ok(json!({"total": table.total, "csv": table.csv(arguments.start.unwrap_or(0) <= 0)})),
+            false => as_text(&table),
+        }
     }
 
     pub(in crate::server) fn watch_table(&self, arguments: &LaneWatchArguments) -> Result<Table> {

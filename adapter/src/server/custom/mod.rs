@@ -21,9 +21,12 @@ const MAX_PAGE: i64 = 16_384;
 /// A value as a table or a picture shows it.
 #[derive(Clone, Default, Serialize)]
 pub struct Reading {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
     /// Always finite, as JSON's numbers are.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub special: Option<Special>,
 }
 
@@ -51,6 +54,11 @@ impl Reading {
 
 fn cell_number(view: &View, cell: &Cell) -> Option<Number> {
     cell.value.as_ref().ok()?.number(&view.reader())
+}
+
+/// A body of thousands of rows goes straight to text: as a tree of values it would take ten times as long.
+fn as_text(body: &impl Serialize) -> super::Reply {
+    Ok(serde_json::to_string(body).map_err(|error| error.to_string())?.into())
 }
 
 fn bounded_page(start: Option<i64>, count: Option<i64>, length: usize) -> std::ops::Range<usize> {

@@ -1,13 +1,15 @@
 //! `lanescope/waves`: a page of the resident waves, filtered, sorted and grouped.
 
-use lanescope_engine::Side;
-use lanescope_engine::target::Dim3;
-use serde::Deserialize;
-use serde_json::json;
+use std::collections::HashMap;
+use std::rc::Rc;
 
-use super::{bounded_page, mask};
+use lanescope_engine::Side;
+use lanescope_engine::target::{Dim3, Placement};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{as_text, bounded_page, mask};
 use crate::protocol::encode;
-use crate::server::threads::wave_name;
 use crate::server::wave_table::WaveRow;
 use crate::server::{Reply, Server};
 
@@ -55,7 +57,7 @@ impl WaveKey {
         match self {
             Self::Kernel => row.kernel.to_string(),
             Self::Group => format!("{} {}", row.placement.group, row.kernel),
-            Self::Location => row.place.clone(),
+            Self::Location => row.place.to_string(),
             Self::Cause if row.cause().is_empty() => "halted".to_owned(),
             Self::Cause => row.cause().to_owned(),
             Self::ActiveLanes => format!("{} active", row.wave.active.count()),
@@ -65,6 +67,46 @@ impl WaveKey {
     fn sort(self, rows: &mut [&WaveRow]) {
         rows.sort_by_cached_key(|row| self.order(row));
     }
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    total: usize,
+    resident: usize,
+    waves: Vec<Described<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Described<'a> {
+    thread_id: i64,
+    name: String,
+    device: u32,
+    dispatch: u64,
+    kernel: &'a str,
+    group: [u64; 3],
+    index: u32,
+    function: &'a str,
+    location: &'a str,
+    pc: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'static str>,
+    width: u8,
+    lanes: usize,
+    live: String,
+    active: String,
+    hit: String,
+    lane: u8,
+    focused: bool,
+    pinned: bool,
 }
 
 impl Server {
@@ -89,25 +131,39 @@ impl Server {
         let sought = arguments.locate.and_then(|id| self.roster.thread(id).ok());
         let position = rows.iter().position(|row| Some(row.thread()) == sought);
         let focused = self.session.focused_thread().ok();
-        let describe = |row: &WaveRow| {
-            let (wave, point) = (row.wave, row.frame.point.as_ref());
-            json!({
-                "threadId": self.roster.id(row.thread()), "name": wave_name(wave),
-                "device": row.placement.dispatch.device.0, "dispatch": row.placement.dispatch.id.0, "kernel": *row.kernel,
-                "group": row.placement.group.to_array(), "index": row.placement.index,
-                "function": *row.frame.function, "location": row.place, "pc": wave.pc.to_string(),
-                "source": point.map(|point| self.dap_source(&point.source)), "line": point.map(|point| self.dap_line(point.line)),
-                "cause": Some(row.cause()).filter(|cause| !cause.is_empty()),
-                "width": wave.width, "lanes": wave.occupied().count(),
-                "live": mask(wave.live), "active": mask(wave.active), "hit": mask(wave.hit()),
-                "lane": inspector.focus(row.thread()).ok().map(|focus| focus.lane.0),
-                "focused": focused == Some(row.thread()), "pinned": self.roster.pinned.contains(&row.thread()),
-            })
-        };
-        let waves: Vec<_> = rows[wanted].iter().copied().map(describe).collect();
+        let mut sources = HashMap::new();
+        for (frame, point) in
+            rows[wanted.clone()].iter().filter_map(|row| Some((Rc::as_ptr(&row.frame), row.frame.point.as_ref()?)))
+        {
+            sources.entry(frame).or_insert_with(|| encode(self.dap_source(&point.source)));
+        }
+        let waves = rows[wanted].iter().map(|row| {
+            let (wave, Placement { dispatch, group, index }) = (row.wave, row.placement);
+            Described {
+                thread_id: self.roster.id(row.thread()),
+                name: format!("{group} w{index} GPU {}", row.kernel),
+                device: dispatch.device.0,
+                dispatch: dispatch.id.0,
+                kernel: &row.kernel,
+                group: group.to_array(),
+                index: *index,
+                function: &row.frame.function,
+                location: &row.place,
+                pc: wave.pc.to_string(),
+                source: sources.get(&Rc::as_ptr(&row.frame)),
+                line: row.frame.point.as_ref().map(|point| self.dap_line(point.line)),
+                cause: Some(row.cause()).filter(|cause| !cause.is_empty()),
+                width: wave.width,
+                lanes: wave.occupied().count(),
+                live: mask(wave.live),
+                active: mask(wave.active),
+                hit: mask(wave.hit()),
+                lane: inspector.focus(row.thread()).map_or(0, |focus| focus.lane.0),
+                focused: focused == Some(row.thread()),
+                pinned: self.roster.pinned.contains(&row.thread()),
+            }
+        });
         let resident = inspector.waves(Side::Gpu)?.len();
-        Ok(encode(
-            json!({"total": rows.len(), "resident": resident, "waves": waves, "groups": groups, "position": position}),
-        ))
+        as_text(&Page { total: rows.len(), resident, waves: waves.collect(), groups, position })
     }
 }
