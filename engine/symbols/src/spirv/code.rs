@@ -44,6 +44,12 @@ struct Builder<'a> {
     has_scopes: bool,
     /// The latest line in this block.
     latest: Option<(u32, u32)>,
+    /// The label of this block, and whether it has had no instruction yet.
+    block: (u32, bool),
+    /// By label, the first line that each block has.
+    first_marks: HashMap<u32, Mark>,
+    /// The blocks that only jump on: each one's row, and the label that it jumps to.
+    hops: Vec<(usize, u32)>,
     covered: ScopeId,
     /// Past the last instruction that describes a parameter.
     parameters_end: u64,
@@ -66,6 +72,9 @@ pub(super) fn lower(records: &Records, body: &Body, record: Option<Record<'_>>, 
         mark: Mark::default(),
         has_scopes: false,
         latest: None,
+        block: (0, false),
+        first_marks: HashMap::new(),
+        hops: Vec::new(),
         covered: ScopeId::ROOT,
         parameters_end: 0,
     };
@@ -73,6 +82,7 @@ pub(super) fn lower(records: &Records, body: &Body, record: Option<Record<'_>>, 
     for instruction in instructions.take_while(|instruction| (instruction.offset as u64) < body.range.end) {
         builder.read(&instruction, body.range.end);
     }
+    builder.unmark_hops();
     let Builder { mut scopes, mut rows, files, bindings, entries, parameters_end, .. } = builder;
     entries.into_iter().for_each(|(scope, entry)| scopes.set_entry(scope, entry));
     let has_lines = rows.iter().any(|row| row.line != 0);
@@ -107,15 +117,35 @@ impl<'a> Builder<'a> {
             (Some(Op::NoLine), _) => self.mark = Mark::default(),
             (Some(Op::Label), &[id]) => {
                 (self.context, self.mark, self.latest) = (None, Mark::default(), None);
+                self.block = (id, true);
                 self.bindings.start_block(id, offset);
             }
             (op, operands) if self.records.binary.is_executable(instruction) => {
                 if matches!(op, Some(Op::Branch | Op::BranchConditional | Op::Switch)) {
                     self.bindings.end_block(operands);
                 }
+                let (row, (label, is_first)) = (self.rows.len(), self.block);
                 self.place(offset, end);
+                self.block.1 = false;
+                if self.mark.line != 0 {
+                    self.first_marks.entry(label).or_insert(self.mark);
+                }
+                if let (Some(Op::Branch), &[target], true) = (op, operands, is_first && self.rows.len() > row) {
+                    self.hops.extend((target != label).then_some((row, target)));
+                }
             }
             _ => {}
+        }
+    }
+
+    /// A loop's normal exit can be a block of its own, with the line of the code that follows the loop. Lanes that leave
+    /// by `break` never run it, so it must not count as that line's start.
+    fn unmark_hops(&mut self) {
+        for &(row, target) in &self.hops {
+            let row = &mut self.rows[row];
+            if self.first_marks.get(&target) == Some(&Mark { file: row.file, line: row.line, column: row.column }) {
+                (row.line, row.column, row.is_statement) = (0, 0, false);
+            }
         }
     }
 
