@@ -132,7 +132,14 @@ def test_a_failed_launch_is_reported_and_not_repeated(dap):
         pytest.param(CALLS, "no-code", {}, {}, "no code", id="no code on that line"),
         pytest.param(host("calls-moved"), "body", {}, {}, r"/build/elsewhere.*sourceMap", id="path mismatch"),
         pytest.param(TRANSFORM, "even", {"condition": "id == 999"}, {}, "condition", id="condition never true"),
-        pytest.param(TRANSFORM, "even", {}, {"gpu": "none", "env": POCL | {"POCL_EXTRA_BUILD_FLAGS": ""}}, "device", id="another device"),
+        pytest.param(
+            TRANSFORM,
+            "even",
+            {},
+            {"gpu": "none", "env": POCL | {"POCL_EXTRA_BUILD_FLAGS": ""}},
+            "device",
+            id="another device",
+        ),
         pytest.param(FILL, "unused", {}, {}, r"in unused.*never.*ran include fill", id="never reached"),
         pytest.param(FILL, "store", {"hitCondition": "2"}, {}, "hit count", id="too few passes"),
         pytest.param(replace(CALLBACK, env={}), "store", {}, {}, "libplugin.so.*LD_LIBRARY_PATH", id="no library"),
@@ -199,7 +206,9 @@ def test_an_enormous_expression_is_refused(dap):
         assert len(dap.refusal("evaluate", expression=expression, frameId=dap.frame_id())) < 2000
 
 
-@pytest.mark.parametrize("body", [b"{not json", b"[]", b"\xff\xfe", b'{"type": "request"}', b"[" * 100_000], ids=range(5))
+@pytest.mark.parametrize(
+    "body", [b"{not json", b"[]", b"\xff\xfe", b'{"type": "request"}', b"[" * 100_000], ids=range(5)
+)
 def test_a_malformed_message_is_reported_and_the_next_is_served(dap, body):
     dap.write_frame(body)
     assert dap.initialize()["supportsConfigurationDoneRequest"]

@@ -41,7 +41,9 @@ def test_the_error_filter_stops_at_a_failing_call_and_names_the_error(dap, keys)
     assert dap.run()["reason"] == "exception"
     info = dap.request("exceptionInfo", threadId=dap.thread)
     assert (info["exceptionId"], info["details"]["typeName"]) == ("api/error", "CL_INVALID_WORK_GROUP_SIZE")
-    assert re.match(r"clEnqueueNDRangeKernel\(.*work_dim=1, global_work_offset=NULL, global_work_size=\{\d+\}", info["description"])
+    assert re.match(
+        r"clEnqueueNDRangeKernel\(.*work_dim=1, global_work_offset=NULL, global_work_size=\{\d+\}", info["description"]
+    )
     assert dap.functions()[0] == "main"
     dap.set_filters()
     assert dap.continue_to_exit() == 0

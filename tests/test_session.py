@@ -3,7 +3,19 @@
 import re
 
 from harness.paths import LANESCOPE
-from harness.programs import ENDLESS, FILL, FLOW, PYOPENCL, TRANSFORM, execute, host, kernel, stdout_of
+from harness.programs import (
+    ENDLESS,
+    FILL,
+    FLOW,
+    OPENMP_TRANSFORM,
+    PYOPENCL,
+    SYCL_TRANSFORM,
+    TRANSFORM,
+    execute,
+    host,
+    kernel,
+    stdout_of,
+)
 
 
 def test_a_breakpoint_in_a_scripts_string_literal_stops_in_the_kernel(dap):
@@ -80,3 +92,56 @@ def test_in_non_stop_mode_a_host_thread_is_paused_while_a_kernel_runs(dap):
     assert dap.wait_stop(since)["threadId"] == main
     assert "main" in dap.functions()
     assert "endless" in dap.command("/waves")
+
+
+def test_the_line_after_a_loop_stops_the_lanes_that_left_by_break_too(dap):
+    dap.run_to(kernel("leave", "leave", "16 16 int:16"), "after-loop")
+    assert (dap.value("$active_mask"), dap.lane_values("turn")) == (0xFFFF, [0, 1, 2, 3, *[4] * 12])
+
+
+def test_a_step_says_so_when_another_lane_hits_a_breakpoint(dap):
+    dap.run_to(TRANSFORM, "even")
+    dap.break_at("helper", condition="value == 111")
+    assert dap.step() == "store"
+    assert re.search(rf"\(4,0,0\) hit the breakpoint at transform.cl:{TRANSFORM.line('helper')}", dap.console())
+
+
+def test_a_locked_continue_stops_for_any_lane_of_the_wave(dap):
+    dap.run_to(TRANSFORM, "before", "odd", schedulerLocking={"continue": True})
+    dap.resume()
+    assert (dap.where(), dap.value("id")) == ("odd", 1)
+
+
+def test_a_run_to_a_work_item_that_never_comes_says_so_and_spares_later_dispatches(dap):
+    program = kernel("flow", "calls", "32 32 --repeat=2 int:32")
+    dap.run_to(program, "calls-even")
+    since = len(dap.events)
+    dap.request("evaluate", expression="/runto 3", frameId=dap.frame_id(), context="repl")
+    assert (dap.wait_stop(since)["reason"], dap.value("$dispatch")) == ("breakpoint", 2)
+    assert "(3,0,0) has not reached" in dap.console(since)
+
+
+def test_only_outlasts_another_run_in_the_terminal():
+    commands = [f"b {FILL.source}:{FILL.line('store')}", "r", "/only 21", "r", "p id"]
+    options = [f"--ex={line}" for line in commands]
+    assert "id = 21" in stdout_of(execute([LANESCOPE, "debug", "--batch", *options, "--", FILL.path, *FILL.args]))
+
+
+def test_an_openmp_launch_is_traced_to_the_users_line(dap):
+    dap.run_to(OPENMP_TRANSFORM, "store")
+    assert re.search(r"transform\.cpp:\d+$", dap.command("/kernels"))
+
+
+def test_a_stop_names_another_breakpoint_that_another_wave_hit(dap):
+    dap.launch(TRANSFORM)
+    dap.break_at("before", condition="id == 1")
+    dap.break_at("store", condition="id == 40")
+    dap.run()
+    assert f"(40,0,0) has also stopped, at transform.cl:{TRANSFORM.line('store')}" in dap.console()
+
+
+def test_a_condition_on_an_accessor_is_no_mistake_before_the_kernel_loads(dap):
+    dap.launch(SYCL_TRANSFORM)
+    assert dap.break_at("before", condition="in[id] == 105")["verified"]
+    dap.run()
+    assert dap.value("id") == 5

@@ -34,6 +34,9 @@ const RUNTIME_FOLDERS: &[&str] = &[
 const RUNTIME_NAMES: [&str; 9] =
     ["sycl::", "std::", "__gnu_cxx::", "__spirv", "__kmp", "__devicelib", "__itt_", "__nv_", "__cuda"];
 
+/// Some of these are shipped with debug info.
+const RUNTIME_LIBRARIES: [&str; 6] = ["libomptarget", "libiomp", "libsycl", "libur_", "libOpenCL", "libamdhip64"];
+
 pub(crate) fn classify(module: &Module, frame: &SourceFrame) -> Code {
     let Some(location) = &frame.location else {
         return if frame.artificial && plt_target(frame).is_none() { Code::Runtime } else { Code::Bare };
@@ -41,7 +44,8 @@ pub(crate) fn classify(module: &Module, frame: &SourceFrame) -> Code {
     let is_runtime = frame.artificial
         || RUNTIME_NAMES.iter().any(|prefix| frame.function.starts_with(prefix))
         || is_runtime_file(&location.file)
-        || module.path().is_some_and(is_system_library);
+        || module.path().is_some_and(is_system_library)
+        || RUNTIME_LIBRARIES.iter().any(|prefix| module.name().starts_with(prefix));
     if is_runtime { Code::Runtime } else { Code::User }
 }
 

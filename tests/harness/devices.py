@@ -38,8 +38,12 @@ SPIRV_PROGRAMS: dict[str, Sequence[Program]] = {
     **{name: [program] for name, program in programs.FLOW.items()},
 }
 
+# OpenMP's runtime gives this loop groups of 16, which fill only half of a wider wave.
+WIDE_SPIRV_PROGRAMS = SPIRV_PROGRAMS | {"transform": [programs.TRANSFORM, programs.SYCL_TRANSFORM]}
+
 DEVICES = [
-    *(Device(f"builtin{width}", width, {"gpu": "builtin", "simdWidth": width}, SPIRV_PROGRAMS) for width in (16, 32)),
+    Device("builtin16", 16, {"gpu": "builtin", "simdWidth": 16}, SPIRV_PROGRAMS),
+    Device("builtin32", 32, {"gpu": "builtin", "simdWidth": 32}, WIDE_SPIRV_PROGRAMS),
     Device("gfx12", 32, {"gpu": "builtin"}, hip.roles(""), hip.CLANG_LEFT_OUT),
     Device("gfx12amd", 32, {"gpu": "builtin"}, hip.roles("-amd"), hip.LEFT_OUT),
     Device("cuda", 32, {"gpu": "hardware"}, cuda.PROGRAMS, cuda.LEFT_OUT, cuda.start),

@@ -192,7 +192,12 @@ impl Debugger {
                 let args = shlex::split(args).ok_or("a quote in the arguments is not closed")?;
                 self.target.keys.insert("args".to_owned(), args.into());
             }
+            let settings = self.session.request("lanescope/settings", json!({}));
             self.session = Session::open(&self.target, self.log.as_deref())?;
+            // A session that has failed has none to keep.
+            if let Ok(settings) = settings {
+                let _ = self.session.request("lanescope/settings", settings);
+            }
             (self.selection, self.listing) = (None, None);
             self.breakpoints.restore(&mut self.session)?;
         }

@@ -60,7 +60,7 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
         );
     }
     if let Some(kernel) = &clues.kernel {
-        return format!("it is in {kernel}, where it was never reached, and {}", kernels_run(run));
+        return format!("it is in {kernel} and was never reached after it was set, and {}", kernels_run(run));
     }
     if clues.bound_on.contains(&Side::Host) {
         return match run {
@@ -76,6 +76,11 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
     let in_kernel_file =
         matches!(&breakpoint.request.location, Location::Line(Source::File(file), _) if is_kernel_file(file));
     match (&clues.namesake, &run.bare_program) {
+        _ if clues.file_has_code && !in_kernel_file && sources.has_texts() => {
+            "there is no code on that line. If it is in a kernel's string, that could not be matched line by line; \
+             break on the kernel's name instead"
+                .to_owned()
+        }
         _ if clues.file_has_code => {
             "there is no code on that line, or it was optimised away; build with -O0".to_owned()
         }

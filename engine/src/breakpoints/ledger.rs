@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Waker;
 
 use lanescope_symbols::SourceLocation;
@@ -47,15 +47,21 @@ pub struct Ledger {
     waker: Waker,
     /// The only work-item for which GPU breakpoints fire.
     pub only: RwLock<Option<Dim3>>,
-    /// Whether the user's GPU breakpoints are passed over, on the way to one work-item.
-    pub muted: AtomicBool,
+    /// The dispatch in which the user's breakpoints are passed over, on the way to one work-item.
+    pub muted: RwLock<Option<DispatchId>>,
     hits: Mutex<HashMap<Thread, Vec<Hit>>>,
     logs: Mutex<Vec<(String, Option<SourceLocation>)>>,
 }
 
 impl Ledger {
     pub fn new(waker: Waker) -> Self {
-        Self { waker, only: RwLock::default(), muted: false.into(), hits: Mutex::default(), logs: Mutex::default() }
+        Self {
+            waker,
+            only: RwLock::default(),
+            muted: RwLock::default(),
+            hits: Mutex::default(),
+            logs: Mutex::default(),
+        }
     }
 
     pub fn record(&self, thread: Thread, hits: Vec<Hit>) {

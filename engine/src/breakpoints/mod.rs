@@ -193,7 +193,7 @@ impl Breakpoints {
         self.planted.clear();
         self.tracer.reset();
         self.ledger.retain_hits(|_| false);
-        self.ledger.muted.store(false, std::sync::atomic::Ordering::Relaxed);
+        *self.ledger.muted.write() = None;
     }
 
     /// Brings the back ends' traps into line with the breakpoints, or with none if they are not `armed`.

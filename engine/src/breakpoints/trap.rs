@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use lanescope_eval::{Checked, Error, Expression, Format, Reader, Scope, Site, kernel_name, parse};
 use lanescope_symbols::{Frame, Module, SourceLocation, unwind};
@@ -27,8 +26,11 @@ impl Flaw {
         Self { message: format!("error in the {part}: {why}"), is_for_other_side: false }
     }
 
-    fn of_check(part: &str, error: Error) -> Self {
-        Self { is_for_other_side: matches!(error, Error::OtherSide { .. }), ..Self::new(part, error) }
+    fn of_check(part: &str, error: Error, site: &Site) -> Self {
+        // The host's copy of a SYCL kernel can index an accessor only by a call.
+        let is_for_other_side =
+            matches!(error, Error::OtherSide { .. }) || !site.on_gpu && matches!(error, Error::WouldCall { .. });
+        Self { is_for_other_side, ..Self::new(part, error) }
     }
 }
 
@@ -60,9 +62,9 @@ impl Rules<Expression> {
         };
         let log = self.log.as_ref().map(|parts| parts.iter().map(part).collect());
         Ok(Rules {
-            condition: condition.transpose().map_err(|error| Flaw::of_check("condition", error))?,
+            condition: condition.transpose().map_err(|error| Flaw::of_check("condition", error, site))?,
             hits: self.hits,
-            log: log.transpose().map_err(|error| Flaw::of_check("log message", error))?,
+            log: log.transpose().map_err(|error| Flaw::of_check("log message", error, site))?,
         })
     }
 }
@@ -148,10 +150,11 @@ impl<'a> Arrival<'a> {
         tally.reach(Stage::Reached, lanes);
         let admitted = tally.reach(Stage::Admitted, self.admitted(owner, lanes))?;
         let hit = |lanes, failure| {
-            if self.side == Side::Gpu && owner.awaited.is_none() && self.ledger.muted.load(Ordering::Relaxed) {
+            let lanes = tally.reach(Stage::Fired, lanes)?;
+            let dispatch = self.wave.placement.as_ref().map(|placement| placement.dispatch.id);
+            if dispatch.is_some() && owner.awaited.is_none() && *self.ledger.muted.read() == dispatch {
                 return None;
             }
-            let lanes = tally.reach(Stage::Fired, lanes)?;
             Some(Hit {
                 breakpoint: owner.id,
                 lanes,

@@ -1,7 +1,6 @@
 //! Turns the causes in the wave tables into stops. No cause is used up before the user has seen it.
 
 use std::collections::HashSet;
-use std::sync::atomic::Ordering;
 
 use lanescope_target::{Cause, DispatchId, FindingKind, Lane, LaneMask, Pc, Wave};
 
@@ -181,11 +180,12 @@ impl Session {
         let mates = if thread.side == Side::Gpu { self.inspector().waves(Side::Gpu)? } else { &[] };
         let stopped: Vec<_> =
             mates.iter().filter(|wave| wave.cause.is_some()).map(|wave| Thread::gpu(wave.id)).chain([thread]).collect();
+        self.remark_on_other_hits(&stop, &stopped);
         self.run.shown.threads.extend(&stopped);
         self.keep_stopped(&stopped);
 
         let ran_to = self.breakpoints.remove(&Group::RunTo);
-        self.breakpoints.ledger.muted.store(false, Ordering::Relaxed);
+        self.give_up_awaited(matches!(stop.reason, Reason::Arrived(_)));
         if matches!(stop.reason, Reason::Entry) && self.breakpoints.remove(&Group::Entry) || ran_to {
             self.plant();
         }
@@ -193,6 +193,33 @@ impl Session {
         self.run.stops.insert(thread, stop.reason.clone());
         self.events.push_back(Event::Stopped(stop));
         Ok(())
+    }
+
+    /// Continuing uses up the hits of all the waves that stopped, so each other breakpoint among them is named.
+    fn remark_on_other_hits(&mut self, stop: &Stop, stopped: &[Thread]) {
+        let mut named = if let Reason::Breakpoint { ids, .. } = &stop.reason { ids.clone() } else { Vec::new() };
+        let (inspector, mut remarks) = (self.inspector(), Vec::new());
+        let others =
+            stopped.iter().filter(|thread| **thread != stop.focus.thread && !self.run.shown.threads.contains(thread));
+        for (thread, wave) in others.filter_map(|thread| Some((*thread, inspector.wave(*thread).ok()?))) {
+            for hit in self.live_hits(thread, wave) {
+                let Some(item) = hit
+                    .lanes
+                    .lowest()
+                    .and_then(|lane| wave.work_item(lane))
+                    .filter(|_| !named.contains(&hit.breakpoint))
+                else {
+                    continue;
+                };
+                named.push(hit.breakpoint);
+                let place = inspector.place(&inspector.frame_at(thread.side, wave.pc));
+                remarks.push(format!(
+                    "Work-item {} has also stopped, at {place}. /focus shows it, and continuing passes it.",
+                    item.global
+                ));
+            }
+        }
+        remarks.into_iter().for_each(|remark| self.notice(remark));
     }
 
     fn update_viewpoints(&mut self, side: Side) -> Result<()> {

@@ -1,7 +1,5 @@
 //! Continuing and pausing.
 
-use std::sync::atomic::Ordering;
-
 use lanescope_target::{Dim3, Resume};
 
 use super::{Phase, Session};
@@ -51,10 +49,19 @@ impl Session {
         }
         let request = BreakpointRequest::at(line_of(&frame).unwrap_or(Location::Instruction(frame.pc())));
         self.breakpoints.replace(&Group::RunTo, vec![request], Some(item), &self.debuggee, &self.sources);
-        self.breakpoints.ledger.muted.store(true, Ordering::Relaxed);
+        *self.breakpoints.ledger.muted.write() = Some(dispatch.id);
+        self.run.awaited = Some(item);
         self.plant();
         self.let_go(|parked| parked.side == Side::Gpu);
         self.resume_all()
+    }
+
+    /// Ends a run to a work-item, if there is one.
+    pub(super) fn give_up_awaited(&mut self, has_arrived: bool) {
+        *self.breakpoints.ledger.muted.write() = None;
+        if let Some(item) = self.run.awaited.take().filter(|_| !has_arrived) {
+            self.notice(format!("Work-item {item} has not reached that line, and is no longer waited for."));
+        }
     }
 
     /// The stop is shown in a wave if there is one, since a host that waits for the GPU has little to show.

@@ -153,6 +153,7 @@ impl Session {
 
     pub(super) fn on_exit(&mut self, status: ExitStatus) {
         self.flush_logs();
+        self.give_up_awaited(false);
         // The loader ends the program with this status, and before it reports any library.
         let has_libraries = self.debuggee.modules[Side::Host].iter().any(|module| module.name().starts_with("libc.so"));
         if status == ExitStatus::Code(127) && !has_libraries {

@@ -74,6 +74,8 @@ struct Run {
     module_stops: VecDeque<Exception>,
     is_attached: bool,
     is_dump: bool,
+    /// The work-item that is being run to.
+    awaited: Option<Dim3>,
     needs_cuda: bool,
     missing_library: Option<String>,
     has_many_calls: bool,

@@ -6,6 +6,7 @@
 use lanescope_target::{Cause, Lead, Others, Pc, Resume, Stride, WorkItem};
 
 use super::Session;
+use crate::breakpoints::Hit;
 use crate::inspect::Snapshot;
 use crate::step::{Answer, Plan, Position};
 use crate::{Code, Error, Focus, Goal, Reason, Result, Side, Stop, Thread};
@@ -20,6 +21,8 @@ pub(super) struct Step {
     others: Others,
     stride: Stride,
     has_begun: bool,
+    /// Whether the user has been told that other lanes passed a breakpoint.
+    has_remarked: bool,
     purpose: Purpose,
     /// For a step out on the host: an address in the function, and where it returns to.
     leaving: Option<(Pc, Pc)>,
@@ -72,7 +75,16 @@ impl Session {
 
     pub(super) fn new_step(&self, lead: Focus, others: Others, purpose: Purpose) -> Result<Step> {
         let item = self.inspector().wave(lead.thread)?.work_item(lead.lane);
-        Ok(Step { lead, item, others, stride: Stride::Free, has_begun: false, purpose, leaving: None })
+        Ok(Step {
+            lead,
+            item,
+            others,
+            stride: Stride::Free,
+            has_begun: false,
+            has_remarked: false,
+            purpose,
+            leaving: None,
+        })
     }
 
     fn begin_step(&mut self, step: Step) -> Result<()> {
@@ -134,7 +146,7 @@ impl Session {
     }
 
     /// The lead's side is halted, whether or not it has finished its stride.
-    pub(super) fn carry_on_step(&mut self, step: Step) -> Result<()> {
+    pub(super) fn carry_on_step(&mut self, mut step: Step) -> Result<()> {
         let Focus { thread, lane } = step.lead;
         if thread.side == Side::Gpu
             && let Some(stop) = self.unshown_finding()?
@@ -142,13 +154,33 @@ impl Session {
             return self.report(stop);
         }
         self.retire_ended_watches(thread.side)?;
+        self.remark_on_passed_hits(&mut step);
         let Ok(wave) = self.inspector().wave(thread) else { return self.proceed(thread.side) };
-        match self.stop_for(thread, wave, Some(lane)) {
+        match self.stop_for(thread, wave, Some(lane).filter(|_| !matches!(step.purpose, Purpose::Continue))) {
             _ if !step.has_begun => self.go_on(step),
             Some(stop) => self.report(stop),
             None if matches!(wave.cause, Some(Cause::Stepped | Cause::Trap(_))) => self.advance(step),
             None => self.go_on(step),
         }
+    }
+
+    /// Hits in the lead's wave that do not stop it are used up all the same.
+    fn remark_on_passed_hits(&mut self, step: &mut Step) {
+        let (inspector, Focus { thread, lane }) = (self.inspector(), step.lead);
+        let Ok(wave) = inspector.wave(thread) else { return };
+        let stops =
+            |hit: &Hit| hit.lanes.contains(lane) || matches!(step.purpose, Purpose::Continue) && !wave.hit().is_empty();
+        let passed = self.breakpoints.ledger.hits(thread).into_iter().find(|hit| !stops(hit));
+        let text = passed.filter(|_| step.has_begun && !step.has_remarked).and_then(|hit| {
+            let (item, place) =
+                (wave.work_item(hit.lanes.lowest()?)?, inspector.place(&inspector.frame_at(thread.side, hit.pc)));
+            Some(format!(
+                "Work-item {} hit the breakpoint at {place}, but lane {lane} is the one being followed.",
+                item.global
+            ))
+        });
+        step.has_remarked |= text.is_some();
+        text.into_iter().for_each(|text| self.notice(text));
     }
 
     pub(super) fn advance(&mut self, mut step: Step) -> Result<()> {

@@ -37,7 +37,11 @@ pub fn align(text: &str, file: &str) -> Option<Alignment> {
         let last = wanted.len() - 1;
         let holds = |window: &[&str]| {
             let mut pairs = window.iter().zip(wanted).enumerate();
-            pairs.all(|(index, (line, part))| is_literal_of(line, part, index == 0, index == last))
+            pairs.all(|(index, (line, part))| {
+                let escaped = || part.replace('\\', "\\\\").replace('"', "\\\"");
+                let is_in_line = |part: &str| is_literal_of(line, part, index == 0, index == last);
+                is_in_line(part) || part.contains(['\\', '"']) && is_in_line(&escaped())
+            })
         };
         Some((first, file.windows(wanted.len()).position(holds)?, wanted.len()))
     };
@@ -96,6 +100,7 @@ mod tests {
         assert_eq!(third_line_in(&format!("import x\nSOURCE = \"\"\"{}\"\"\"\n", KERNEL.trim_end())), Some(4));
         let quoted: String = KERNEL.lines().map(|line| format!("  \"{line}\\n\"\n")).collect();
         assert_eq!(third_line_in(&format!("const char *source =\n{quoted};")), Some(4));
+        assert!(align("{\nprintf(\"%d\\n\", 1);", "\"{\\n\"\n\"printf(\\\"%d\\\\n\\\", 1);\\n\"").is_some());
         let salted = format!("{KERNEL}\n\n__constant int pyopencl_defeat_cache_1f = 0;");
         assert_eq!(align(&salted, &format!("x = '''\n{KERNEL}'''")).unwrap().line_in_file(3), Some(4));
     }

@@ -108,7 +108,7 @@ pub enum Stride {
     Within(Range<Pc>),
     /// Until it is at one of these addresses.
     To(Vec<Pc>),
-    /// Until a trap or its end.
+    /// Until a trap or its end. A back end that can also stops where the judge names only other lanes of the wave.
     Free,
 }
 

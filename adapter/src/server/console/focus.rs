@@ -1,7 +1,7 @@
 //! The commands that choose which work-item is shown, stopped or moved.
 
 use lanescope_engine::target::{Dim3, Lane};
-use lanescope_engine::{Focus, Residence, Thread};
+use lanescope_engine::{Focus, Residence, Side, Thread};
 
 use super::{Call, Result, Server};
 use crate::server::custom::ids;
@@ -65,6 +65,11 @@ pub fn focus(server: &mut Server, call: &Call) -> Result<String> {
     move_to(server, shown, focus)
 }
 
+fn has_hit(server: &Server, item: Dim3) -> bool {
+    let waves = server.session.inspect().and_then(|inspector| inspector.waves(Side::Gpu)).unwrap_or_default();
+    waves.iter().any(|wave| wave.lane_of(item).is_some_and(|lane| wave.hit().contains(lane)))
+}
+
 pub fn only(server: &mut Server, call: &Call) -> Result<String> {
     match call.rest {
         "" => {}
@@ -72,6 +77,11 @@ pub fn only(server: &mut Server, call: &Call) -> Result<String> {
         text => server.session.set_only(Some(parse_ids(call, text)?)),
     }
     Ok(match server.session.only() {
+        Some(item) if has_hit(server, item) => {
+            format!(
+                "GPU breakpoints fire only for work-item {item}. It is at one now; /focus shows it, and continuing passes it."
+            )
+        }
         Some(item) => format!("GPU breakpoints fire only for work-item {item}."),
         None => "GPU breakpoints fire for every work-item.".to_owned(),
     })

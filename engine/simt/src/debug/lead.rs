@@ -106,7 +106,8 @@ impl Machine {
 
     fn stop_if_hit(&mut self, following: &Following, run: usize, seat: Seat) -> ControlFlow<()> {
         let lanes = self.judge(run, seat);
-        if !lanes.contains(following.lead.lane) {
+        let is_free = following.lead.stride == Stride::Free;
+        if !(lanes.contains(following.lead.lane) || is_free && !lanes.is_empty()) {
             return Continue(());
         }
         self.runs[run].give_cause(seat, Cause::Trap(lanes));
