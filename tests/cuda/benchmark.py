@@ -182,7 +182,11 @@ def our_condition(task: str) -> Times:
     with contextlib.closing(Lanescope()) as dap:
         dap.launch(CROWD.with_args(blocks))
         dap.break_at("stop", condition=condition)
-        dap.run()
+        dap.start()
+        dap.until(lambda: dap.seen("stopped") or dap.seen("terminated"), "a stop")
+        if not dap.seen("stopped"):
+            print(f"Lanescope lost the hit: {task}", flush=True)
+            return {}
         times = {task: dap.lap()}
         assert dap.value("id") == thread
     return times
@@ -195,8 +199,11 @@ def their_condition(task: str) -> Times:
         gdb.do("set cuda break_on_launch application")
         gdb.go("run")
         gdb.do("set cuda break_on_launch none", f"break crowd.cu:{CROWD.line('stop')} if {condition}")
-        if "breakpoint-hit" not in gdb.go("continue"):
-            print(f"cuda-gdb lost the hit: {task}", flush=True)
+        answer = ""
+        with contextlib.suppress(EOFError):
+            answer = gdb.go("continue")
+        if "breakpoint-hit" not in answer:
+            print(f"cuda-gdb lost the hit, or died: {task}", flush=True)
             return {}
         times = {task: gdb.lap()}
         assert f"= {thread}" in gdb.do("print id")

@@ -17,11 +17,12 @@ uint32_t cudbgApiClientPid, cudbgApiClientRevision, cudbgSessionId, cudbgDebugge
     cudbgDebuggerInitialized, cudbgAttachHandlerAvailable, cudbgResumeForAttachDetach,
     cudbgReportedDriverInternalErrorCode;
 void cudbgApiAttach(void) { cudbgResumeForAttachDetach = 1; }
-void cudbgApiDetach(void) { cudbgResumeForAttachDetach = 1; }
+// The value that driver 580 leaves there.
+void cudbgApiDetach(void) { cudbgResumeForAttachDetach = 3; }
 
 enum { INITIALIZE = 0, FINALIZE = 1, SUSPEND = 2, RESUME = 3, READ_REGISTER = 20, ARM = 60, DISARM = 61 };
 enum { SET_CALLBACK = 73, ACKNOWLEDGE = 79, NEXT_EVENT = 94, RUN_UNTIL = 96, READ_REGISTERS = 98, CLEAN_UP = 105 };
-enum { WARP_TABLE = 130, STEP = 132 };
+enum { CALL_DEPTH = 67, RETURN_ADDRESS = 69, WARP_TABLE = 130, STEP = 132, RESOURCES = 141 };
 enum { UNKNOWN_ERROR = 1, NO_EVENT = 0x16 };
 enum { WORD, IN, OUT };
 
@@ -143,6 +144,9 @@ static uint32_t complain(const char *why, uint32_t entry, const uint64_t *words)
 
 static uint32_t move(uint32_t entry, const uint64_t *words) {
   const Call *call = &calls[next_move];
+  // A session that is cut off can end inside its last call, which is then not recorded.
+  if (next_move == total && entry == RESUME && !getenv("REPLAY_END"))
+    return 0;
   if (next_move == total || !matches(call, entry, words))
     return entry == NEXT_EVENT ? NO_EVENT : complain("not the recorded move", entry, words);
   if (runs(entry) && call->breakpoints != breakpoints)
@@ -162,6 +166,11 @@ static bool holds_register(const Call *call, const uint64_t *words) {
 }
 
 static uint32_t look_up(uint32_t entry, const uint64_t *words) {
+  // No write changes these.
+  if (entry == RESOURCES || entry == CALL_DEPTH || entry == RETURN_ADDRESS)
+    for (size_t at = epoch; at > 0 && !runs(calls[at - 1].entry); at--)
+      if (matches(&calls[at - 1], entry, words))
+        return give(&calls[at - 1], words);
   // Reads mostly come in the recorded order, so the search starts after the last one.
   static size_t last;
   for (size_t start = last < epoch ? epoch : last;; start = epoch) {

@@ -120,7 +120,7 @@ def test_a_triton_kernel_stops_and_steps_by_its_python_lines(gpu):
 
 def test_attach_stops_in_the_next_kernel_and_detach_leaves_the_program_whole(gpu):
     ticks = program("streams", "ticks")
-    command = [ticks.path, *ticks.args] if cuda.ON_CARD else [cuda.stand_ins() / "stand_in"]
+    command = [str(ticks.path), *ticks.args] if cuda.ON_CARD else [str(cuda.stand_ins() / "stand_in")]
     env = None if cuda.ON_CARD else {"LD_LIBRARY_PATH": str(cuda.stand_ins())}
     with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as running:
         assert running.stdin and running.stdout

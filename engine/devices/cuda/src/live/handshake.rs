@@ -97,7 +97,6 @@ impl Session {
     pub fn detach(&mut self) -> Result<()> {
         self.halt()?;
         self.traps.clear();
-        self.guards.clear();
         self.stop_at_launch = false;
         self.launching.clear();
         self.modules.unacknowledged = 0;

@@ -4,6 +4,7 @@ mod api;
 mod card;
 mod handshake;
 mod library;
+mod lost_hits;
 mod memo;
 mod modules;
 mod process;
@@ -13,7 +14,6 @@ mod status;
 mod step;
 mod table;
 mod traps;
-mod vacancy;
 mod worker;
 
 use std::ffi::{CString, OsString};

@@ -63,7 +63,6 @@ impl Session {
         let code = &self.state.code;
         let is_inside = |pc| code.function_at(pc).is_some_and(|function| function.module == id);
         self.traps.retain(|&pc, _| !is_inside(pc));
-        self.guards.retain(|&pc| !is_inside(pc));
         self.launching.retain(|_, &mut entry| !is_inside(entry));
         // The next module may get the same addresses.
         self.arm().ok();

@@ -68,9 +68,7 @@ pub struct Session {
     pub launching: HashMap<DispatchId, Pc>,
     /// Whether a warp has got a cause in this run.
     pub must_stop: bool,
-    /// The breakpoints that catch new blocks.
-    pub guards: Vec<Pc>,
-    pub has_warned_of_vacancy: bool,
+    pub has_warned: bool,
     pub has_faulted: bool,
     pub is_attached: bool,
     /// Whether a thread of the program waits for its events to be acknowledged.
@@ -104,8 +102,7 @@ impl Session {
             stop_at_launch: false,
             launching: HashMap::new(),
             must_stop: false,
-            guards: Vec::new(),
-            has_warned_of_vacancy: false,
+            has_warned: false,
             has_faulted: false,
             is_attached: false,
             holds_program: false,
@@ -229,7 +226,6 @@ impl Session {
         self.refresh()?;
         let broken: Vec<_> = self.state.warps.values().filter(|warp| warp.warp.broken).map(|warp| warp.id).collect();
         broken.into_iter().for_each(|id| self.note_own_trap(id));
-        self.place_guards();
         self.find_arrivals();
         Ok(())
     }
@@ -307,6 +303,7 @@ impl Session {
 
     pub fn run_devices(&mut self) -> Result<()> {
         self.arm()?;
+        self.warn_of_waiting_blocks();
         self.state.warps.values_mut().for_each(super::traps::set_off);
         self.phase = Phase::Running;
         // An acknowledgement covers unread events too, and a GPU that runs soon leads the program to its next one.

@@ -69,8 +69,7 @@ impl Session {
     /// Gives the driver the breakpoints that traps, launches and the step now need.
     pub fn arm(&mut self) -> Result<()> {
         let marks = self.step.iter().flat_map(|step| &step.marks);
-        let wanted: BTreeSet<Pc> =
-            self.traps.keys().chain(self.launching.values()).chain(marks).chain(&self.guards).copied().collect();
+        let wanted: BTreeSet<Pc> = self.traps.keys().chain(self.launching.values()).chain(marks).copied().collect();
         let api = &self.state.source.api;
         for (pc, device) in self.armed.extract_if(.., |pc, _| !wanted.contains(pc)) {
             // One that stays behind has no trap, so its hits are passed.
