@@ -173,3 +173,13 @@ def test_a_seed_gives_an_order_of_its_own_and_always_the_same(new_debugger):
         assert dap.run_to_exit() == 0
         results.append(dap.printed("arg0"))
     assert results[0] == results[1] != results[2]
+
+
+def test_history_ends_where_the_host_changed_what_the_dispatch_read(dap):
+    stop_in(dap, FUNCTOR, "add", "id == 5")
+    wave, main = dap.thread, dap.host_threads()[0]["id"]
+    depth = next(depth for depth, name in enumerate(dap.functions(main)) if name.startswith("run"))
+    dap.request("setExpression", expression="x[5]", value="100", frameId=dap.frame_id(depth, main))
+    dap.wait_stop(dap.go("stepBack", threadId=wave))
+    assert "cannot be replayed" in dap.console()
+    assert (dap.value("scaled"), dap.finish()) == (15, 0)

@@ -1,9 +1,11 @@
 """Attaching, core files, wrapper scripts, the `signals` key, and the registers of live and dumped threads."""
 
+import os
 import shutil
 import signal
 import struct
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +13,8 @@ import pytest
 
 from harness.cores import dump_of, made_up
 from harness.debugger import number
-from harness.paths import PATIENCE_SECONDS
-from harness.programs import host, printed
+from harness.paths import LANESCOPE, PATIENCE_SECONDS
+from harness.programs import execute, host, printed
 
 SPIN = host("spin")
 CRASH = host("signals", "crash")
@@ -210,3 +212,13 @@ def test_a_routine_signal_can_be_made_to_stop(dap):
 def test_a_mistyped_signal_is_named(dap):
     dap.initialize()
     assert "SIGUSER1" in dap.refusal("launch", **dap.configuration(CRASH, signals={"SIGUSER1": "pass"}))
+
+
+def test_a_forbidden_attach_names_the_permission_and_spares_the_program():
+    guarded = "import ctypes; ctypes.CDLL(None).prctl(4, 0); print(flush=True); print(input())"  # PR_SET_DUMPABLE
+    unprivileged = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
+    with subprocess.Popen([sys.executable, "-c", guarded], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout and process.stdout.readline()
+        result = execute([*unprivileged, LANESCOPE, "debug", "--batch", "--pid", str(process.pid)])
+        assert process.communicate(b"alive\n")[0] == b"alive\n"
+    assert result.returncode == 1 and "SYS_PTRACE" in result.stderr

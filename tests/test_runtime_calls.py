@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from harness import hip
 from harness.debugger import number
 from harness.paths import BUILT, FIXTURES
-from harness.programs import CALLBACK, FAILED_LAUNCH, POCL, TRANSFORM, TRANSFORMED
+from harness.programs import CALLBACK, FAILED_LAUNCH, POCL, TRANSFORM, TRANSFORMED, Program, execute, stdout_of
 
 WRAPPED = replace(
     CALLBACK,
@@ -89,3 +90,21 @@ def test_tracing_that_is_off_plants_nothing_and_says_how_to_turn_it_on(dap):
     dap.resume()
     heading, *calls = dap.command("/api").splitlines()
     assert number(heading.split()[4]) == len(calls) > 0
+
+
+def test_hip_calls_and_allocations_are_traced(dap):
+    dap.run_to(hip.program("transform"), "host-after")
+    assert re.search(r"hipLaunchKernel\(.*grid=\(2,1,1\), block=\(32,1,1\).* -> success", dap.command("/api"))
+    _, result = dap.children(dap.scope("GPU Objects")["Buffers"]).values()
+    assert dap.elements(dap.children(result)["as int"]) == TRANSFORMED
+
+
+def test_a_failure_of_level_zero_is_named(dap, tmp_path):
+    """Its loader is real, and is told of no driver."""
+    source, program = tmp_path / "start.c", tmp_path / "start"
+    source.write_text("#include <level_zero/ze_api.h>\nint main(void) { return !zeInit(ZE_INIT_FLAG_GPU_ONLY); }\n")
+    stdout_of(execute(["gcc", "-g", source, "-o", program, "-lze_loader"]))
+    dap.launch(Program("start", program, (source,), env={"ZE_ENABLE_ALT_DRIVERS": str(tmp_path / "none.so")}))
+    dap.set_filters("api/error")
+    assert dap.run()["description"] == "zeInit failed with ZE_RESULT_ERROR_UNINITIALIZED"
+    assert dap.values(dap.scopes()["Runtime Call"])["flags"] == "1"
