@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lanescope_eval::{Expression, Site};
-use lanescope_symbols::{Module, SourceFrame, SourceLocation};
+use lanescope_symbols::{DebugLevel, Module, SourceFrame, SourceLocation};
 use lanescope_target::{Dim3, ModuleId, Pc};
 
 use super::ledger::Tally;
@@ -44,6 +44,7 @@ pub struct Clues {
     /// The first device function that it was bound in.
     pub kernel: Option<Arc<str>>,
     pub file_has_code: bool,
+    pub has_lines_only: bool,
     /// A file of the same name at another path.
     pub namesake: Option<PathBuf>,
 }
@@ -106,6 +107,7 @@ impl Breakpoint {
             for spelling in spellings {
                 let Some(debug_line) = spelling.debug_line(line) else { continue };
                 self.clues.file_has_code = true;
+                self.clues.has_lines_only |= module.debug_level() == DebugLevel::Lines;
                 for found in module.resolve_line(&spelling.path, debug_line) {
                     let Some(user_line) = spelling.user_line(found.line) else { continue };
                     if side == Side::Gpu || !slides_out_of_block(source, line, user_line) {

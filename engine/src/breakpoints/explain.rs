@@ -76,6 +76,10 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
     let in_kernel_file =
         matches!(&breakpoint.request.location, Location::Line(Source::File(file), _) if is_kernel_file(file));
     match (&clues.namesake, &run.bare_program) {
+        _ if clues.has_lines_only => {
+            "there is no code on that line in this build, which has lines only; build with -g -O0, or -G for nvcc"
+                .to_owned()
+        }
         _ if clues.file_has_code && !in_kernel_file && sources.has_texts() => {
             "there is no code on that line. If it is in a kernel's string, that could not be matched line by line; \
              break on the kernel's name instead"
