@@ -50,6 +50,10 @@ impl Debuggee {
         Side::BOTH.into_iter().flat_map(|side| self.modules[side].iter().map(move |module| (side, module)))
     }
 
+    pub fn is_builtin_driver(&self, module: &Module) -> bool {
+        self.builtin.as_ref().zip(module.path()).is_some_and(|(gpu, path)| path.starts_with(gpu.library_folder()))
+    }
+
     /// Editors name an instruction by its address alone. No device code lies where the host has any.
     pub fn side_of(&self, pc: Pc) -> Side {
         if module_at(&self.modules[Side::Gpu], pc).is_some() { Side::Gpu } else { Side::Host }

@@ -124,7 +124,7 @@ impl Breakpoint {
     /// `lines` is the line in the user's numbering and in that of the debug info.
     fn add(&mut self, debuggee: &Debuggee, side: Side, module: &Module, pc: Pc, lines: Option<(u32, u32)>) {
         let is_on_right_side = match self.group {
-            Group::Entry | Group::Throw => side == Side::Host,
+            Group::Entry | Group::Throw | Group::Device => side == Side::Host,
             Group::RunTo => side == Side::Gpu,
             _ => true,
         };

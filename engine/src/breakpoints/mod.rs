@@ -62,11 +62,13 @@ pub enum Group {
     Entry,
     /// The session's own, for running to a work-item.
     RunTo,
+    /// What the GPU needs in the host.
+    Device,
 }
 
 impl Group {
     fn is_users(&self) -> bool {
-        !matches!(self, Self::Throw | Self::Entry | Self::RunTo)
+        !matches!(self, Self::Throw | Self::Entry | Self::RunTo | Self::Device)
     }
 }
 
@@ -144,6 +146,10 @@ impl Breakpoints {
         requests.into_iter().map(add).collect()
     }
 
+    pub fn has(&self, group: &Group) -> bool {
+        self.all.values().any(|breakpoint| breakpoint.group == *group)
+    }
+
     pub fn remove(&mut self, group: &Group) -> bool {
         self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).count() > 0
     }
@@ -187,7 +193,7 @@ impl Breakpoints {
 
     /// Forgets all that belongs to the run that has ended.
     pub fn reset(&mut self) {
-        self.all.retain(|_, breakpoint| !matches!(breakpoint.group, Group::Entry | Group::RunTo));
+        self.all.retain(|_, breakpoint| !matches!(breakpoint.group, Group::Entry | Group::RunTo | Group::Device));
         self.data.clear();
         self.all.values_mut().for_each(Breakpoint::reset);
         self.planted.clear();

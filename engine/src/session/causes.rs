@@ -71,10 +71,8 @@ impl Session {
     fn live_hits(&self, thread: Thread, wave: &Wave) -> Vec<Hit> {
         let Some(Cause::Trap(lanes)) = wave.cause else { return Vec::new() };
         let hits = self.breakpoints.ledger.hits(thread).into_iter().map(|hit| Hit { lanes: hit.lanes & lanes, ..hit });
-        hits.filter(|hit| {
-            hit.pc == wave.pc && !hit.lanes.is_empty() && self.breakpoints.group(hit.breakpoint).is_some()
-        })
-        .collect()
+        let stops = |hit: &Hit| self.breakpoints.group(hit.breakpoint).is_some_and(|group| *group != Group::Device);
+        hits.filter(|hit| hit.pc == wave.pc && !hit.lanes.is_empty() && stops(hit)).collect()
     }
 
     pub(super) fn retire_ended_watches(&mut self, side: Side) -> Result<()> {

@@ -124,7 +124,13 @@ impl Session {
         self.carry_on(side)
     }
 
-    fn carry_on(&mut self, side: Side) -> Result<()> {
+    pub(super) fn carry_on(&mut self, side: Side) -> Result<()> {
+        if side == Side::Host {
+            self.serve_device_traps()?;
+            if !matches!(self.phase, Phase::Running) {
+                return Ok(());
+            }
+        }
         if self.breakpoints.tracer.has_new_traps() {
             self.apply_tracing();
         }

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use lanescope_builtin::Builtin;
-use lanescope_cuda as cuda;
 use lanescope_host::{Launch, ProgramFacts};
 use lanescope_symbols::Module;
-use lanescope_target::{Device, Image, Resume, SourceText};
+use lanescope_target::{Device, Environment, Image, Joining, Resume, SourceText, Vendor};
 
+use super::vendors::VENDORS;
 use super::{Phase, Session};
 use crate::{Error, GpuChoice, Result, Side};
 
@@ -34,37 +34,69 @@ pub(super) fn pocl_sources(module: &Module) -> Vec<SourceText> {
 impl Session {
     /// Starts the built-in GPU or prepares for hardware, and gives the program the environment for it.
     pub(super) fn choose_gpu(&mut self, launch: &mut Launch, facts: &ProgramFacts) -> Result<()> {
-        let refuse = |why: String| Err(Error::Refused(why));
-        let choice = self.options.gpu;
         self.run.needs_cuda = facts.needs_cuda;
-        let hardware = matches!(choice, GpuChoice::Auto | GpuChoice::Hardware).then(cuda::availability);
-        match &hardware {
-            _ if choice == GpuChoice::None && self.options.no_debug => return Ok(()),
-            _ if choice == GpuChoice::None => {
-                let unset = POCL_SETTINGS.iter().filter(|(name, _)| launch.env.iter().all(|(known, _)| known != name));
+        let wanted = vendors(|vendor| vendor.is_wanted_by(facts));
+        let needed = wanted.iter().copied().find(|vendor| !vendor.has_builtin_twin());
+        match (self.options.gpu, needed) {
+            (GpuChoice::None, _) => {
+                let is_unset = |name: &str| !self.options.no_debug && lookup(launch, name).is_none();
+                let unset = POCL_SETTINGS.iter().filter(|(name, _)| is_unset(name));
                 change_environment(launch, unset.map(|(name, value)| (name.into(), Some(value.into()))).collect());
-                return Ok(());
             }
-            None if facts.needs_cuda => {
-                return refuse(
-                    "the built-in GPU cannot run CUDA; set `gpu` to \"auto\" on a machine with an NVIDIA GPU".into(),
+            (GpuChoice::Builtin, None) => self.start_builtin(launch)?,
+            (GpuChoice::Builtin, Some(vendor)) => {
+                return Err(Error::Refused(format!(
+                    "the built-in GPU cannot run {}; set `gpu` to \"auto\" on a machine with a GPU for it",
+                    vendor.runtime()
+                )));
+            }
+            (_, Some(vendor)) => {
+                vendor.availability().map_err(|why| {
+                    let runtime = vendor.runtime();
+                    Error::Refused(format!(
+                        "this {runtime} program has no GPU: {why}. Set `gpu` to \"none\" to debug its host code"
+                    ))
+                })?;
+                self.await_vendors(vec![vendor], launch);
+            }
+            (GpuChoice::Hardware, None) => {
+                let candidates = if wanted.is_empty() { VENDORS } else { &wanted };
+                self.await_vendors(
+                    available(candidates, "Launch with `\"gpu\": \"builtin\"` for the built-in one")?,
+                    launch,
                 );
             }
-            Some(Err(why)) if facts.needs_cuda => {
-                return refuse(format!(
-                    "a CUDA program needs an NVIDIA GPU: {why}. Set `gpu` to \"none\" to debug its host code"
-                ));
-            }
-            Some(Err(why)) if choice == GpuChoice::Hardware => {
-                return refuse(format!("there is no GPU to debug: {why}. Set `gpu` to \"auto\" for the built-in one"));
-            }
-            Some(Ok(())) => {
-                self.run.awaits_cuda = true;
-                change_environment(launch, cuda::environment());
-            }
-            _ => {}
+            (GpuChoice::Auto, None) => match wanted.into_iter().find(|vendor| self.is_usable(*vendor)) {
+                Some(vendor) => self.await_vendors(vec![vendor], launch),
+                None => {
+                    let beside = vendors(|vendor| !vendor.has_builtin_twin() && vendor.availability().is_ok());
+                    self.await_vendors(beside, launch);
+                    self.start_builtin(launch)?;
+                }
+            },
         }
-        if facts.needs_cuda || choice == GpuChoice::Hardware { Ok(()) } else { self.start_builtin(launch) }
+        Ok(())
+    }
+
+    /// A GPU that is there but passed over is not passed over in silence.
+    fn is_usable(&mut self, vendor: &dyn Vendor) -> bool {
+        let availability = vendor.availability();
+        if let Err(lanescope_target::Error::Failed(why)) = &availability {
+            self.notice(format!("The {} GPU is not used: {why}", vendor.runtime()));
+        }
+        availability.is_ok()
+    }
+
+    fn await_vendors(&mut self, vendors: Vec<&'static dyn Vendor>, launch: &mut Launch) {
+        if self.options.no_debug {
+            return;
+        }
+        for vendor in &vendors {
+            let Environment { changes, remarks } = vendor.environment(&|name| lookup(launch, name));
+            change_environment(launch, changes);
+            remarks.into_iter().for_each(|remark| self.notice(remark));
+        }
+        self.run.awaited_vendors = vendors;
     }
 
     fn start_builtin(&mut self, launch: &mut Launch) -> Result<()> {
@@ -76,18 +108,16 @@ impl Session {
             ..Default::default()
         };
         let (builtin, device) = Builtin::debug(options, self.waker.clone())?;
-        let lookup = |name: &str| launch.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone());
-        let changes = builtin.environment(lookup);
+        let changes = builtin.environment(|name| lookup(launch, name));
         change_environment(launch, changes);
         self.debuggee.builtin = Some(builtin);
         if self.options.gpu == GpuChoice::Auto {
             self.notice("OpenCL, SYCL, OpenMP and HIP kernels run on the built-in GPU.".to_owned());
         }
-        if self.run.awaits_cuda {
-            self.install(device)
-        } else {
-            self.check_devices(&*device).and_then(|()| self.install(device))
+        if self.run.awaited_vendors.is_empty() {
+            self.check_devices(&*device)?;
         }
+        self.install(device)
     }
 
     fn check_devices(&self, gpu: &dyn Device) -> Result<()> {
@@ -96,11 +126,6 @@ impl Session {
             Some(absent) => Err(Error::Refused(format!("`devices` names GPU {absent}, but there is only {present:?}"))),
             None => Ok(()),
         }
-    }
-
-    fn install_cuda(&mut self, mut gpu: cuda::Gpu) -> Result<()> {
-        self.options.devices.clone().map(|devices| gpu.choose_devices(devices)).transpose()?;
-        self.install(Box::new(gpu))
     }
 
     fn install(&mut self, gpu: Box<dyn Device>) -> Result<()> {
@@ -113,45 +138,65 @@ impl Session {
         Ok(())
     }
 
-    /// The loader is held meanwhile, so the driver has not started yet. An interpreter shows only now that it uses CUDA.
+    fn install_hardware(&mut self, vendor: &'static dyn Vendor, gpu: Box<dyn Device>) -> Result<()> {
+        self.run.awaited_vendors.clear();
+        self.run.vendor = Some(vendor);
+        self.install(gpu)?;
+        self.notice(vendor.greeting().to_owned());
+        Ok(())
+    }
+
+    fn joining(&self, pid: u32) -> Joining {
+        let is_attached = self.run.is_attached && matches!(self.phase, Phase::Idle | Phase::Loaded);
+        Joining { pid, devices: self.options.devices.clone(), is_attached, waker: self.waker.clone() }
+    }
+
+    /// The loader is held meanwhile, so the driver has not started yet. An interpreter shows only now what it uses.
     pub(super) fn on_host_libraries(&mut self, images: &[Image]) {
         let Some(pid) = self.debuggee.host.as_ref().map(|host| host.pid()) else { return };
-        if self.options.gpu == GpuChoice::None || self.options.no_debug || !images.iter().any(cuda::is_driver) {
+        if self.options.gpu == GpuChoice::None || self.options.no_debug || self.run.is_dump {
             return;
         }
-        let is_builtin =
-            |path: &Path| self.debuggee.builtin.as_ref().is_some_and(|gpu| path.starts_with(gpu.library_folder()));
-        let uses_builtin = self.debuggee.modules[Side::Host].iter().filter_map(|module| module.path()).any(is_builtin);
-        if uses_builtin || self.options.gpu == GpuChoice::Builtin {
-            return self.notice(
-                "The program also uses CUDA. To debug those kernels instead, set `gpu` to \"hardware\".".to_owned(),
-            );
+        for vendor in vendors(|vendor| images.iter().any(|image| vendor.is_driver(image))) {
+            let is_awaited = self.run.awaited_vendors.iter().any(|awaited| awaited.runtime() == vendor.runtime());
+            let modules = &self.debuggee.modules[Side::Host];
+            let uses_builtin = modules.iter().any(|module| self.debuggee.is_builtin_driver(module));
+            if is_awaited && !uses_builtin {
+                self.join(vendor, pid);
+            } else if !vendor.has_builtin_twin() && (uses_builtin || self.options.gpu == GpuChoice::Builtin) {
+                self.notice(format!(
+                    "The program also uses {}. To debug those kernels instead, set `gpu` to \"hardware\".",
+                    vendor.runtime()
+                ));
+            }
         }
-        if !std::mem::take(&mut self.run.awaits_cuda) {
-            return;
-        }
+    }
+
+    fn join(&mut self, vendor: &'static dyn Vendor, pid: u32) {
+        self.run.awaited_vendors.retain(|awaited| awaited.runtime() != vendor.runtime());
         (self.debuggee.gpu, self.debuggee.builtin) = (None, None);
-        let started = cuda::Gpu::start(pid, self.waker.clone()).map_err(Error::from);
-        let text = match started.and_then(|gpu| self.install_cuda(gpu)) {
-            Ok(()) => "CUDA kernels run on the NVIDIA GPU, under the debugger.".to_owned(),
-            Err(why) => format!("CUDA kernels cannot be debugged in this run: {why}"),
-        };
-        self.notice(text);
+        let started = vendor.start(&self.joining(pid)).map_err(Error::from);
+        self.run.gpu_failure = started.and_then(|gpu| self.install_hardware(vendor, gpu)).err();
+        match &self.run.gpu_failure {
+            Some(why) => self.notice(format!("{} kernels cannot be debugged in this run: {why}", vendor.runtime())),
+            None => self.drain_side(Side::Gpu),
+        }
     }
 
     /// The program must be running and not yet traced.
     pub(super) fn attach_gpu(&mut self, pid: u32) -> Result<()> {
-        match self.options.gpu {
-            GpuChoice::None => return Ok(()),
+        self.run.awaited_vendors = match self.options.gpu {
+            GpuChoice::None => Vec::new(),
             GpuChoice::Builtin => {
                 return Err(Error::Refused("a running program cannot be moved to the built-in GPU; launch it".into()));
             }
-            GpuChoice::Auto if cuda::availability().is_err() => return Ok(()),
-            GpuChoice::Auto | GpuChoice::Hardware => cuda::availability()?,
-        }
-        match cuda::Gpu::attach(pid, self.waker.clone())? {
-            Some(gpu) => self.install_cuda(gpu)?,
-            None => self.run.awaits_cuda = true,
+            GpuChoice::Auto => VENDORS.to_vec(),
+            GpuChoice::Hardware => available(VENDORS, "Set `gpu` to \"none\" to debug the host code")?,
+        };
+        for vendor in self.run.awaited_vendors.clone() {
+            if let Some(gpu) = vendor.attach_untraced(&self.joining(pid))? {
+                return self.install_hardware(vendor, gpu);
+            }
         }
         Ok(())
     }
@@ -165,6 +210,30 @@ impl Session {
             .ok_or_else(|| Error::Refused("no GPU is being debugged".to_owned()))?
             .write_dump(path)?)
     }
+}
+
+fn vendors(keep: impl Fn(&dyn Vendor) -> bool) -> Vec<&'static dyn Vendor> {
+    VENDORS.iter().copied().filter(|vendor| keep(*vendor)).collect()
+}
+
+/// Fails with the reason of each if none has a GPU.
+fn available(candidates: &[&'static dyn Vendor], way_on: &str) -> Result<Vec<&'static dyn Vendor>> {
+    let (mut found, mut reasons) = (Vec::new(), String::new());
+    for vendor in candidates {
+        match vendor.availability() {
+            Ok(()) => found.push(*vendor),
+            Err(why) => reasons += &format!("\n{}: {why}.", vendor.runtime()),
+        }
+    }
+    if found.is_empty() {
+        Err(Error::Refused(format!("there is no GPU to debug. {way_on}.{reasons}")))
+    } else {
+        Ok(found)
+    }
+}
+
+fn lookup(launch: &Launch, name: &str) -> Option<OsString> {
+    launch.env.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone())
 }
 
 fn change_environment(launch: &mut Launch, changes: Vec<(OsString, Option<OsString>)>) {

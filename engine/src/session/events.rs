@@ -6,6 +6,8 @@ use super::{Phase, Session};
 use crate::{Event, Reason, Result, Side, Thread};
 
 const LOADER_COMPLAINT: &str = ": error while loading shared libraries: ";
+/// A child process that prints without end must not keep the session draining.
+const MAX_DRAINED: usize = 10_000;
 
 impl Session {
     /// Never blocks, and does a bounded amount of work: if it returns `None` with more to do, the waker has been woken.
@@ -36,25 +38,27 @@ impl Session {
 
     /// Takes one report from each side, and returns whether there was any.
     fn take_reports(&mut self) -> bool {
-        let mut any = false;
-        for side in [Side::Gpu, Side::Host] {
-            let Some(report) = self.debuggee.backend_mut(side).and_then(|backend| backend.poll()) else { continue };
-            any = true;
-            if let Err(error) = self.on_report(side, report) {
-                self.notice(format!("The debugger could not go on: {error}"));
-                if matches!(self.phase, Phase::Running) {
-                    self.stop_anywhere(side, Reason::Pause)
-                        .unwrap_or_else(|error| tracing::debug!("cannot stop: {error}"));
-                }
-            }
-        }
-        any
+        self.take_report(Side::Gpu) | self.take_report(Side::Host)
     }
 
-    /// Takes what halted back ends have to say. A child process that prints without end must not keep us here.
+    fn take_report(&mut self, side: Side) -> bool {
+        let Some(report) = self.debuggee.backend_mut(side).and_then(|backend| backend.poll()) else { return false };
+        if let Err(error) = self.on_report(side, report) {
+            self.notice(format!("The debugger could not go on: {error}"));
+            if matches!(self.phase, Phase::Running) {
+                self.stop_anywhere(side, Reason::Pause).unwrap_or_else(|error| tracing::debug!("cannot stop: {error}"));
+            }
+        }
+        true
+    }
+
+    /// Takes what halted back ends have to say.
     pub(super) fn drain(&mut self) {
-        const MAX_REPORTS: usize = 10_000;
-        (0..MAX_REPORTS).all(|_| self.take_reports());
+        (0..MAX_DRAINED).all(|_| self.take_reports());
+    }
+
+    pub(super) fn drain_side(&mut self, side: Side) {
+        (0..MAX_DRAINED).all(|_| self.take_report(side));
     }
 
     fn on_report(&mut self, side: Side, report: Report) -> Result<()> {
@@ -62,6 +66,7 @@ impl Session {
         match report {
             Report::ModulesLoaded(images) => return self.on_modules(side, &images),
             Report::ModuleUnloaded(id) => self.on_unload(side, id),
+            Report::HostTraps(traps) => return self.set_device_traps(traps),
             Report::Stopped if is_running => return self.on_halted(side),
             Report::LeadEnded if is_running => return self.on_lead_ended(side),
             Report::Stopped | Report::LeadEnded => {}

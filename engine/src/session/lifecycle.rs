@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use lanescope_host::{Core, Launch, Process, TerminalLaunch, inspect_program, is_core};
 use lanescope_target::ExitStatus;
 
+use super::vendors::VENDORS;
 use super::{Phase, Run, Session};
 use crate::debuggee::Debuggee;
 use crate::inspect::Snapshot;
-use crate::{Binding, BreakpointRequest, Error, Event, Group, Location, Options, Reason, Result, Side};
+use crate::{Binding, BreakpointRequest, Error, Event, GpuChoice, Group, Location, Options, Reason, Result, Side};
 
 impl Session {
     /// Ends any earlier run. [`Event::Ready`] follows.
@@ -59,20 +60,27 @@ impl Session {
         self.begin(options);
         (self.run.is_dump, self.options.non_stop) = (true, false);
         paths.iter().try_for_each(|path| self.open_dump(path, program)).inspect_err(|_| self.end())?;
-        self.become_ready(None);
-        Ok(())
+        self.become_ready(None)
     }
 
+    /// One file can hold both sides.
     fn open_dump(&mut self, path: &Path, program: Option<&Path>) -> Result<()> {
-        let side = if is_core(path) { Side::Host } else { Side::Gpu };
-        if self.debuggee.backend(side).is_some() {
+        let (has_host, vendor) = (is_core(path), VENDORS.iter().copied().find(|vendor| vendor.is_dump(path)));
+        // The first maker says what is wrong with a file that nobody knows.
+        let vendor = vendor.or(VENDORS.first().copied().filter(|_| !has_host));
+        if has_host && self.debuggee.host.is_some() || vendor.is_some() && self.debuggee.gpu.is_some() {
             return Err(Error::Refused(
                 "`coreFile` takes one Linux core file, one GPU dump, or one of each".to_owned(),
             ));
         }
-        match side {
-            Side::Host => self.debuggee.host = Some(Box::new(Core::open(path, program)?)),
-            Side::Gpu => self.debuggee.gpu = Some(Box::new(lanescope_cuda::Dump::open(path)?)),
+        if has_host {
+            self.debuggee.host = Some(Box::new(Core::open(path, program)?));
+        }
+        match vendor.map(|vendor| vendor.open_dump(path)) {
+            Some(Ok(gpu)) => (self.debuggee.gpu, self.run.vendor) = (Some(gpu), vendor),
+            Some(Err(why)) if has_host => self.notice(format!("The GPU's part of the core cannot be read: {why}")),
+            Some(Err(why)) => return Err(why.into()),
+            None => {}
         }
         Ok(())
     }
@@ -81,16 +89,19 @@ impl Session {
         process.set_signals(&self.options.signals)?;
         let pid = lanescope_target::Host::pid(&process);
         self.debuggee.host = Some(Box::new(process));
-        self.become_ready(Some(pid));
-        Ok(())
+        self.become_ready(Some(pid))
     }
 
-    fn become_ready(&mut self, pid: Option<u32>) {
+    fn become_ready(&mut self, pid: Option<u32>) -> Result<()> {
         self.phase = Phase::Loaded;
         self.drain();
+        if let Some(why) = self.run.gpu_failure.take().filter(|_| self.options.gpu == GpuChoice::Hardware) {
+            return Err(why);
+        }
         if self.has_program() {
             self.events.push_back(Event::Ready { pid });
         }
+        Ok(())
     }
 
     /// Lets a program that is ready run.

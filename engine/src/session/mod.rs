@@ -3,6 +3,7 @@
 mod causes;
 mod changes;
 mod control;
+mod device_traps;
 mod devices;
 mod events;
 mod filters;
@@ -12,6 +13,7 @@ mod modules;
 mod non_stop;
 mod runtime_calls;
 mod stepping;
+mod vendors;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -20,7 +22,7 @@ use std::task::Waker;
 
 use lanescope_eval::Expression;
 use lanescope_host::TerminalLaunch;
-use lanescope_target::{Cause, Dim3, WaveId};
+use lanescope_target::{Cause, Dim3, Vendor, WaveId};
 
 use crate::breakpoints::Breakpoints;
 use crate::debuggee::Debuggee;
@@ -80,8 +82,12 @@ struct Run {
     missing_library: Option<String>,
     has_many_calls: bool,
     copies: Vec<runtime_calls::BufferCopy>,
-    /// Whether the NVIDIA GPU is to be debugged once the program loads its driver.
-    awaits_cuda: bool,
+    /// The first of these whose driver the program loads has its GPU debugged.
+    awaited_vendors: Vec<&'static dyn Vendor>,
+    /// Whose hardware or dump is being debugged.
+    vendor: Option<&'static dyn Vendor>,
+    /// Why the GPU whose driver the program loaded could not be joined.
+    gpu_failure: Option<Error>,
     has_device_code: bool,
     has_bare_device_code: bool,
 }

@@ -37,8 +37,7 @@ impl Session {
     }
 
     fn is_runtime_library(&self, module: &lanescope_symbols::Module) -> bool {
-        let ours = self.debuggee.builtin.as_ref().zip(module.path());
-        api::is_runtime_library(module) || ours.is_some_and(|(gpu, path)| path.starts_with(gpu.library_folder()))
+        api::is_runtime_library(module) || self.debuggee.is_builtin_driver(module)
     }
 
     pub fn trace<T>(&self, read: impl FnOnce(&Trace) -> T) -> T {

@@ -120,7 +120,7 @@ impl Session {
         let jumps = self.run.escapes.get().filter(|_| lead.thread.side == Side::Host).map(|escapes| &escapes.jumps);
         Ok(Position {
             is_long_jump: jumps.is_some_and(|jumps| jumps.contains(&view.wave.pc)),
-            loops_mid_line: lead.thread.side == Side::Gpu && self.debuggee.builtin.is_none(),
+            loops_mid_line: lead.thread.side == Side::Gpu && self.run.vendor.is_some_and(|it| it.loops_mid_line()),
             ..view.position(lead.lane)
         })
     }
@@ -224,7 +224,7 @@ impl Session {
         }
         let Some(Step { lead, item: Some(item), purpose, .. }) = self.run.steps[side].take() else {
             self.notice("The thread that was being stepped has ended, so the program runs on.".to_owned());
-            return self.proceed(side);
+            return self.carry_on(side);
         };
         if let Purpose::Launch(_) = purpose {
             self.notice("Did not stop at a launch, because its first work-item ran none of your code.".to_owned());

@@ -96,6 +96,22 @@ pub trait Device: Backend {
         Err(Error::builtin_only("going backwards"))
     }
 
+    /// Where the hardware runs a wave, such as `0.1.3.2`.
+    fn wave_slot(&self, _wave: WaveId) -> Option<String> {
+        None
+    }
+
+    /// Such as `0000:03:00.0`.
+    fn pci_address(&self, _device: DeviceId) -> Option<String> {
+        None
+    }
+
+    /// A thread of the host stands at one of the traps of [`Event::HostTraps`], and may be reported there twice. The
+    /// host moves again only when [`Backend::poll`] has run dry.
+    fn on_host_trap(&mut self, _thread: WaveId, _pc: Pc) -> Result<()> {
+        Ok(())
+    }
+
     /// Writes the halted device's state as a core dump in its vendor's format.
     fn write_dump(&mut self, _path: &Path) -> Result<()> {
         Err(Error::Unsupported("this GPU cannot write a core dump".into()))

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{ModuleId, WaveId};
+use crate::{HostTrap, ModuleId, WaveId};
 
 #[derive(Clone, Debug)]
 pub enum Event {
     /// None of this code runs before [`Control::acknowledge_modules`](crate::Control::acknowledge_modules).
     ModulesLoaded(Vec<Image>),
     ModuleUnloaded(ModuleId),
+    /// Every trap that a device now needs in the host. It is acknowledged like a load, once they are planted.
+    HostTraps(Vec<HostTrap>),
     /// The whole back end has halted, and at least one wave has a new cause.
     Stopped,
     /// The whole back end has halted, because the lead lane ended. Its wave is gone too, unless other lanes live.

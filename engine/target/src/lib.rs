@@ -14,6 +14,7 @@ mod event;
 mod history;
 mod ids;
 mod lanes;
+mod vendor;
 mod watch;
 mod wave;
 
@@ -30,5 +31,6 @@ pub use event::{Event, ExitStatus, Image, ImageData, SourceText, Stream};
 pub use history::{History, Landmark, Moment, Origin, Rewind};
 pub use ids::{Address, DeviceId, DispatchId, ModuleId, Pc, Register, Space, WaveId};
 pub use lanes::{Lane, LaneMask, MAX_LANES};
+pub use vendor::{Environment, HostTrap, Joining, ProgramFacts, Vendor};
 pub use watch::{Access, Watch, WatchId, Watcher};
 pub use wave::{Cause, Finding, FindingKind, Note, Placement, Signal, Wave, WorkItem};

@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+pub use lanescope_target::ProgramFacts;
 use nix::unistd::{AccessFlags, access};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSymbol, ReadCache};
@@ -14,12 +15,6 @@ use crate::LaunchError;
 
 /// The kernel reads no more of a script's first line.
 const HEAD_SIZE: u64 = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProgramFacts {
-    /// It holds CUDA device code, or calls the CUDA runtime or driver directly.
-    pub needs_cuda: bool,
-}
 
 /// Fails unless `path` is a program that can be debugged here.
 pub fn inspect_program(path: &Path) -> Result<ProgramFacts, LaunchError> {
@@ -75,7 +70,11 @@ pub fn inspect_program(path: &Path) -> Result<ProgramFacts, LaunchError> {
     let calls_cuda = elf.dynamic_symbols().any(|symbol| {
         symbol.is_undefined() && matches!(symbol.name_bytes(), Ok(b"cuInit" | b"cudaMalloc" | b"cudaLaunchKernel"))
     });
-    Ok(ProgramFacts { needs_cuda: calls_cuda || elf.section_by_name(".nv_fatbin").is_some() })
+    let libraries = elf.import_libraries().into_iter().flatten().flatten();
+    Ok(ProgramFacts {
+        needs_cuda: calls_cuda || elf.section_by_name(".nv_fatbin").is_some(),
+        libraries: libraries.map(|library| String::from_utf8_lossy(library.name()).into_owned()).collect(),
+    })
 }
 
 /// The program that a `#!` line names, seen through `env`.
