@@ -59,12 +59,12 @@ impl Session {
     pub fn open_dumps(&mut self, paths: &[PathBuf], program: Option<&Path>, options: Options) -> Result<()> {
         self.begin(options);
         (self.run.is_dump, self.options.non_stop) = (true, false);
-        paths.iter().try_for_each(|path| self.open_dump(path, program)).inspect_err(|_| self.end())?;
+        paths.iter().try_for_each(|path| self.open_dump(path, paths, program)).inspect_err(|_| self.end())?;
         self.become_ready(None)
     }
 
     /// One file can hold both sides.
-    fn open_dump(&mut self, path: &Path, program: Option<&Path>) -> Result<()> {
+    fn open_dump(&mut self, path: &Path, all: &[PathBuf], program: Option<&Path>) -> Result<()> {
         let (has_host, vendor) = (is_core(path), VENDORS.iter().copied().find(|vendor| vendor.is_dump(path)));
         // The first maker says what is wrong with a file that nobody knows.
         let vendor = vendor.or(VENDORS.first().copied().filter(|_| !has_host));
@@ -76,7 +76,7 @@ impl Session {
         if has_host {
             self.debuggee.host = Some(Box::new(Core::open(path, program)?));
         }
-        match vendor.map(|vendor| vendor.open_dump(path)) {
+        match vendor.map(|vendor| vendor.open_dump(path, all)) {
             Some(Ok(gpu)) => (self.debuggee.gpu, self.run.vendor) = (Some(gpu), vendor),
             Some(Err(why)) if has_host => self.notice(format!("The GPU's part of the core cannot be read: {why}")),
             Some(Err(why)) => return Err(why.into()),

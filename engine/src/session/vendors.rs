@@ -1,7 +1,7 @@
 //! The makers whose GPUs can be debugged.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lanescope_cuda as cuda;
 use lanescope_target::{Device, Environment, Image, Joining, ProgramFacts, Result, Vendor};
@@ -59,7 +59,7 @@ impl Vendor for Nvidia {
         cuda::is_dump(path)
     }
 
-    fn open_dump(&self, path: &Path) -> Result<Box<dyn Device>> {
+    fn open_dump(&self, path: &Path, _all: &[PathBuf]) -> Result<Box<dyn Device>> {
         Ok(Box::new(cuda::Dump::open(path)?))
     }
 

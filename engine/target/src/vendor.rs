@@ -1,7 +1,7 @@
 //! How a maker's GPUs are found, and joined to a program.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::task::Waker;
 
 use crate::{Device, Error, Image, Pc, Result};
@@ -49,7 +49,8 @@ pub trait Vendor: Sync {
         false
     }
 
-    fn open_dump(&self, _path: &Path) -> Result<Box<dyn Device>> {
+    /// `all` has every file of the session, since the host's core may hold a part of the GPU's memory.
+    fn open_dump(&self, _path: &Path, _all: &[PathBuf]) -> Result<Box<dyn Device>> {
         Err(Error::Unsupported(format!("{} has no core dumps", self.runtime())))
     }
 
