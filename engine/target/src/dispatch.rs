@@ -74,7 +74,7 @@ impl fmt::Display for Dim3 {
 }
 
 /// What never changes about a launch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Dispatch {
     pub id: DispatchId,
     pub device: DeviceId,

@@ -14,7 +14,7 @@ pub struct DeviceId(pub u32);
 pub struct ModuleId(pub u64);
 
 /// Grows with each launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DispatchId(pub u64);
 
 /// A register by its DWARF number. In SPIR-V it is a result id plus the base of its module.
