@@ -2,19 +2,27 @@
 //!
 //! The instruction under the trap is copied to the slack behind its module's code, with a jump back. A thread that is
 //! sent there needs no second stop, and the other threads need not stop at all. Whenever a thread stops in a copy it is
-//! moved to the matching real address, so neither the user nor a signal handler ever sees one.
+//! moved to the matching real address, so neither the user nor a signal handler ever sees one. The copy of a call
+//! is stepped, so that its return address can be put right.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use crate::memory::Memory;
-use crate::x86::Decoder;
+use crate::x86::{Decoder, MAX_INSTRUCTION};
 
 #[derive(Default)]
 pub struct Bypasses {
     /// The copy for each trap, or `None` if it cannot have one.
-    by_trap: HashMap<u64, Option<u64>>,
+    by_trap: HashMap<u64, Option<Bypass>>,
     copies: BTreeMap<u64, Copy>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Bypass {
+    pub start: u64,
+    /// For a call, the address that it would have pushed in its own place.
+    pub returns_to: Option<u64>,
 }
 
 struct Copy {
@@ -34,7 +42,7 @@ pub enum Place {
 
 impl Bypasses {
     /// `None` if [`Bypasses::build`] has not been tried.
-    pub fn find(&self, trap: u64) -> Option<Option<u64>> {
+    pub fn find(&self, trap: u64) -> Option<Option<Bypass>> {
         self.by_trap.get(&trap).copied()
     }
 
@@ -46,7 +54,7 @@ impl Bypasses {
         trap: u64,
         code: &[u8],
         mut slacks: impl Iterator<Item = Range<u64>>,
-    ) -> Option<u64> {
+    ) -> Option<Bypass> {
         let built = slacks.find_map(|slack| {
             let start = self.copies.range(slack.clone()).next_back().map_or(slack.start, |(_, copy)| copy.end);
             let moved = decoder.relocate(code, trap, start)?;
@@ -60,7 +68,7 @@ impl Bypasses {
                     start,
                     Copy { trap, next: moved.next, jump_back: start + moved.jump_back, end, overwritten },
                 );
-                start
+                Bypass { start, returns_to: moved.is_call.then_some(moved.next) }
             })
         });
         self.by_trap.insert(trap, built);
@@ -82,6 +90,12 @@ impl Bypasses {
         } else {
             (pc == copy.jump_back).then_some(Place::After(copy.next))
         }
+    }
+
+    /// For a write that may have changed code. A thread can still be in an old copy.
+    pub fn outdate(&mut self, written: Range<u64>) {
+        let reach = written.start.saturating_sub(MAX_INSTRUCTION as u64)..written.end;
+        self.by_trap.retain(|trap, _| !reach.contains(trap));
     }
 
     /// For code that is no longer mapped.

@@ -17,7 +17,7 @@ pub struct Owners {
     pub loader: bool,
     /// A JIT compiler calls this address after each change to the descriptor at that one.
     pub jit: Option<u64>,
-    /// The lead thread is headed here.
+    /// A lead thread is headed here.
     pub stride: bool,
 }
 
@@ -33,7 +33,7 @@ struct Trap {
     planted: bool,
 }
 
-/// A trap that has lost its owners is remembered until the next halt, because a child that was forked a moment ago
+/// A trap that has lost its owners is remembered until every thread has stopped, because a child that was forked a moment ago
 /// may still hold it.
 #[derive(Default)]
 pub struct Traps {
@@ -94,15 +94,18 @@ impl Traps {
         }
     }
 
-    /// For a halt: removes the stride's traps and forgets those without an owner.
-    pub fn tidy(&mut self, memory: &Memory) {
-        self.table.retain(|address, trap| {
+    pub fn keep_strides(&mut self, memory: &Memory, is_wanted: impl Fn(u64) -> bool) {
+        for (address, trap) in
+            self.table.iter_mut().filter(|(address, trap)| trap.owners.stride && !is_wanted(**address))
+        {
             trap.owners.stride = false;
-            if trap.planted && !trap.owners.any() {
-                trap.restore(memory, *address);
-            }
-            trap.owners.any()
-        });
+            let _ = trap.update(memory, *address, &self.lifted);
+        }
+    }
+
+    /// Every thread has stopped.
+    pub fn forget_ownerless(&mut self) {
+        self.table.retain(|_, trap| trap.owners.any());
     }
 
     /// For code that is no longer mapped.

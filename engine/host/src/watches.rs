@@ -95,10 +95,16 @@ impl Watches {
         self.entries.get(&id).map(|entry| &*entry.watcher)
     }
 
-    /// Takes in what the user or a GPU wrote during a halt.
+    /// Takes in what a GPU wrote during a halt.
     pub fn refresh(&mut self, memory: &Memory) {
-        for entry in self.entries.values_mut() {
-            memory.read_some(entry.watch.address.offset, &mut entry.seen);
+        self.take_write(memory, 0..u64::MAX);
+    }
+
+    pub fn take_write(&mut self, memory: &Memory, written: Range<u64>) {
+        for Entry { watch, seen, .. } in self.entries.values_mut() {
+            if watch.address.offset < written.end && written.start < watch.address.offset + watch.size {
+                memory.read_some(watch.address.offset, seen);
+            }
         }
     }
 

@@ -11,6 +11,7 @@ use crate::LaunchError;
 
 pub const MAX_INSTRUCTION: usize = 15;
 const MAX_LISTING: u64 = 16 << 20;
+const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
 
 /// Whether `code` starts with `syscall` or `int 0x80`.
@@ -27,6 +28,7 @@ pub struct Moved {
     pub jump_back: u64,
     /// The address that it jumps to.
     pub next: u64,
+    pub is_call: bool,
 }
 
 impl Decoder {
@@ -80,21 +82,25 @@ impl Decoder {
         Some(CallSite { return_to: Pc(instruction.pc.0 + instruction.bytes.len() as u64), target })
     }
 
-    /// `None` for an instruction that would show where it ran, as calls and system calls do, or that cannot reach
+    /// `None` for an instruction that would show where it ran, as system calls do, or that cannot reach
     /// its operand from `to`.
     pub fn relocate(&self, code: &[u8], from: u64, to: u64) -> Option<Moved> {
         let decoded = self.0.disasm_count(code, from, 1).ok()?;
         let instruction = decoded.first()?;
         let detail = self.0.insn_detail(instruction).ok()?;
         let is_in = |group| detail.groups().iter().any(|id| u32::from(id.0) == group);
-        if is_in(InsnGroupType::CS_GRP_CALL) || is_in(InsnGroupType::CS_GRP_INT) || is_system_call(code) {
+        let is_call = is_in(InsnGroupType::CS_GRP_CALL);
+        if is_call && instruction.mnemonic() != Some("call") || is_in(InsnGroupType::CS_GRP_INT) || is_system_call(code)
+        {
             return None;
         }
         let next = from + instruction.len() as u64;
         let (mut code, displacement_at) = match *instruction.bytes() {
             [0xeb, short] => ([&[JUMP], &widen(short)[..]].concat(), Some(1)),
             [opcode @ 0x70..=0x7f, short] => ([&[0x0f, opcode + 0x10], &widen(short)[..]].concat(), Some(2)),
-            ref near @ ([JUMP, _, _, _, _] | [0x0f, 0x80..=0x8f, _, _, _, _]) => (near.to_vec(), Some(near.len() - 4)),
+            ref near @ ([CALL | JUMP, _, _, _, _] | [0x0f, 0x80..=0x8f, _, _, _, _]) => {
+                (near.to_vec(), Some(near.len() - 4))
+            }
             _ if is_in(InsnGroupType::CS_GRP_BRANCH_RELATIVE) => return None,
             ref bytes => {
                 let architecture = detail.arch_detail();
@@ -117,7 +123,7 @@ impl Decoder {
         }
         code.push(JUMP);
         code.extend(relative(next, to + jump_back + 5)?);
-        Some(Moved { code, jump_back, next })
+        Some(Moved { code, jump_back, next, is_call })
     }
 }
 
@@ -151,15 +157,17 @@ mod tests {
         assert_eq!(moved(&[0x55]).unwrap(), ["push rbp", "jmp 0x1001"]);
         assert_eq!(moved(&[0x74, 0xf0]).unwrap(), ["je 0xff2", "jmp 0x1002"]);
         assert_eq!(moved(&[0xeb, 0x10]).unwrap()[0], "jmp 0x1012");
+        assert_eq!(moved(&[0xe8, 0x10, 0, 0, 0]).unwrap()[0], "call 0x1015");
+        assert_eq!(moved(&[0xff, 0x15, 0, 0x30, 0, 0]).unwrap()[0], "call qword ptr [rip + 0x2000]");
         let store = [0xc7, 0x05, 0x00, 0x30, 0, 0, 7, 0, 0, 0];
         assert_eq!(moved(&store).unwrap(), ["mov dword ptr [rip + 0x2000], 7", "jmp 0x100a"]);
     }
 
     #[test]
     fn what_depends_on_its_address_stays() {
-        let (call, indirect_call, system_call) = (&[0xe8, 0, 0, 0, 0][..], &[0xff, 0xd0][..], &[0x0f, 0x05][..]);
+        let (far_call, system_call) = (&[0xff, 0x18][..], &[0x0f, 0x05][..]);
         let (trap, short_loop, transaction) = (&[0xcc][..], &[0xe2, 0xfe][..], &[0xc7, 0xf8, 0, 0, 0, 0][..]);
-        for code in [call, indirect_call, system_call, trap, short_loop, transaction] {
+        for code in [far_call, system_call, trap, short_loop, transaction] {
             assert_eq!(moved(code), None, "{code:x?}");
         }
     }

@@ -244,6 +244,7 @@ impl Session {
     /// A stop that no thread caused. It is shown in the thread that had the focus, or else on the `preferred` side.
     pub(super) fn stop_anywhere(&mut self, preferred: Side, reason: Reason) -> Result<()> {
         self.halt();
+        self.halt_some_thread();
         let inspector = self.inspector();
         let first_of = |side| {
             let waves = inspector.waves(side).ok()?;

@@ -74,8 +74,7 @@ impl Session {
             Phase::Stopped | Phase::Running => self.halt(),
         }
         match thread.filter(|_| self.options.non_stop) {
-            Some(thread) if self.is_stopped(thread) => Ok(()),
-            Some(thread) => self.report(Stop { focus: self.inspector().focus(thread)?, reason: Reason::Pause }),
+            Some(thread) => self.pause_alone(thread),
             None if self.report_unshown()? => Ok(()),
             None => self.stop_anywhere(Side::Gpu, Reason::Pause),
         }
@@ -133,6 +132,9 @@ impl Session {
         }
         if self.breakpoints.tracer.has_new_traps() {
             self.apply_tracing();
+        }
+        if side == Side::Host && self.options.non_stop {
+            return self.carry_on_singly();
         }
         match self.run.steps[side].take() {
             Some(step) => self.carry_on_step(step),

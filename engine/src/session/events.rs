@@ -65,7 +65,13 @@ impl Session {
         let is_running = matches!(self.phase, Phase::Running);
         match report {
             Report::ModulesLoaded(images) => return self.on_modules(side, &images),
-            Report::ModuleUnloaded(id) => self.on_unload(side, id),
+            Report::ModuleUnloaded(id) => {
+                self.on_unload(side, id);
+                // A step ends with its program, at `exec`.
+                if self.debuggee.modules[Side::Host].is_empty() {
+                    (self.run.steps[Side::Host], self.run.single_steps) = Default::default();
+                }
+            }
             Report::HostTraps(traps) => return self.set_device_traps(traps),
             Report::Stopped if is_running => return self.on_halted(side),
             Report::LeadEnded if is_running => return self.on_lead_ended(side),
@@ -73,6 +79,7 @@ impl Session {
             Report::ThreadStarted(wave) => self.events.push_back(Event::ThreadStarted(Thread { side, wave })),
             Report::ThreadEnded(wave) => {
                 self.run.parked.remove(&Thread { side, wave });
+                self.run.single_steps.remove(&Thread { side, wave });
                 self.events.push_back(Event::ThreadEnded(Thread { side, wave }));
             }
             Report::Output(stream, text) => {

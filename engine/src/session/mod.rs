@@ -16,7 +16,7 @@ mod stepping;
 mod vendors;
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::task::Waker;
 
@@ -62,6 +62,8 @@ enum Phase {
 #[derive(Default)]
 struct Run {
     steps: BySide<Option<stepping::Step>>,
+    /// In non-stop mode the host's steps are here instead, as each of its threads can have one.
+    single_steps: BTreeMap<Thread, stepping::Step>,
     rewind: Option<history::Rewinding>,
     escapes: OnceCell<stepping::Escapes>,
     /// The threads that are stopped in non-stop mode, and those that each back end was last told of.

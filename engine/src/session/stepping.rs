@@ -44,6 +44,9 @@ pub(super) struct Escapes {
 impl Session {
     pub fn step(&mut self, thread: Thread, goal: Goal) -> Result<()> {
         self.ensure_movable()?;
+        if !self.is_stopped(thread) {
+            return Err(Error::Refused("this thread is running; pause it first".to_owned()));
+        }
         let inspector = self.inspector();
         let lead = inspector.focus(thread)?;
         let frames = &inspector.stack(lead, 1)?.frames;
@@ -93,7 +96,7 @@ impl Session {
             match () {
                 () if !self.is_stopped(thread) => return Err(Error::Running),
                 () if self.run.steps[thread.side].is_some() => {
-                    return Err(Error::Refused("another thread is in the middle of a step; pause it first".to_owned()));
+                    return Err(Error::Refused("another wave is in the middle of a step; pause it first".to_owned()));
                 }
                 () => self.let_go(|parked| *parked == thread),
             }
@@ -103,7 +106,7 @@ impl Session {
         } else if self.report_unshown()? {
             return Ok(());
         }
-        self.run.steps[thread.side] = Some(step);
+        self.keep_step(step);
         self.resume_all()
     }
 
@@ -141,7 +144,7 @@ impl Session {
             .control(thread.side)?
             .resume(Resume::Lead(Lead { wave: thread.wave, lane, stride }, step.others))?;
         step.has_begun = true;
-        self.run.steps[thread.side] = Some(step);
+        self.keep_step(step);
         Ok(())
     }
 
@@ -198,7 +201,7 @@ impl Session {
         let other = if step.lead.thread.side == Side::Host { self.unshown(Side::Host)? } else { None };
         let Some(stop) = other else { return self.follow(step) };
         step.has_begun = false;
-        self.run.steps[Side::Host] = Some(step);
+        self.keep_step(step);
         self.report(stop)
     }
 

@@ -54,6 +54,13 @@ pub trait Control {
         Err(Error::builtin_only("non-stop mode"))
     }
 
+    /// Asks that waves stop singly. A back end that can then leaves its running waves alone at a stop and a halt, and
+    /// lists only those that stand still. Each lead keeps its stride through halts and resumes, so there can be many.
+    fn stop_singly(&mut self, _singly: bool) {}
+
+    /// Where waves stop singly, stops this one and ends its stride.
+    fn halt_wave(&mut self, _wave: WaveId) {}
+
     /// Runs a function in one lane of a halted back end, past traps and watches, and returns its result.
     /// It gives up at a fault, or as soon as `abandon` holds. Either way the lane is left as it was, with its cause.
     fn call(&mut self, _call: &Call, _abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {

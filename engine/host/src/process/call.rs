@@ -91,14 +91,8 @@ impl Process {
     ) -> Result<()> {
         let (tid, start) = (before.tid, Instant::now());
         self.threads.entry(tid).and_modify(|thread| thread.divert(registers));
-        self.calling = Some(Calling::Alone);
-        self.lead = Some(Lead {
-            tid,
-            stride: Stride::To(vec![Pc(return_to)]),
-            others: Others::Hold,
-            rejoin: None,
-            ended: false,
-        });
+        self.calling = Some(if self.stops_singly { Calling::WithOthers } else { Calling::Alone });
+        self.leads.insert(tid, Lead::new(Stride::To(vec![Pc(return_to)]), Others::Hold));
         self.start_run();
         loop {
             let worked = self.advance();
@@ -120,6 +114,7 @@ impl Process {
                 std::thread::sleep((elapsed / 4).min(LONGEST_NAP));
             }
         }
+        self.halt_thread(tid);
         self.halt_now();
         let aftermath = "the thread is back where it was, but what the function changed or locked stays so";
         match self.threads.get(&tid).filter(|_| self.is_same_thread(before)).ok_or_else(ended)?.cause.as_ref() {
@@ -142,7 +137,7 @@ impl Process {
         {
             thread.divert(user_regs_struct { rip: trap, orig_rax: u64::MAX, ..registers });
             thread.resume(Motion::Run);
-            self.absorb_until(Self::is_still);
+            self.await_stop(tid);
             if self.threads.get(&tid).is_none_or(|thread| thread.report.is_some()) {
                 break;
             }

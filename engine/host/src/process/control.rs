@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{
-    Address, Backend, Call, CallSite, Cause, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc,
-    Register, RegisterGroup, Result, Resume, Stride, Unavailable, Watch, WatchId, Watcher, Wave, WaveId,
+    Address, Backend, Call, CallSite, Control, Error, Event, Host, Instruction, Judge, Lane, Others, Pc, Register,
+    RegisterGroup, Result, Resume, Stride, Unavailable, Watch, WatchId, Watcher, Wave, WaveId,
 };
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::thread::{Thread, wave_id};
 use super::{Lead, Origin, Phase, Process};
@@ -41,14 +42,9 @@ impl Process {
 
     fn follow(&mut self, wave: WaveId, stride: Stride, others: Others) -> Result<()> {
         let (tid, registers) = self.stopped(wave)?;
-        if stride == Stride::Rejoin {
-            // A thread's one lane is always active.
-            self.stop_for(tid, Cause::Stepped);
-            return Ok(());
-        }
         if let Stride::To(targets) = &stride {
             let planted = targets.iter().try_for_each(|pc| self.plant(*pc, |owners| owners.stride = true));
-            planted.inspect_err(|_| self.traps.tidy(&self.memory))?;
+            planted.inspect_err(|_| self.end_strides())?;
         }
         // The lead has to move, so a trap that it was paused on is counted but does not stop it.
         if let Some(thread) = self.threads.get_mut(&tid).filter(|_| restarted(&registers).is_none())
@@ -57,7 +53,7 @@ impl Process {
         {
             self.visit_trap(tid, registers.rip);
         }
-        self.lead = Some(Lead { tid, stride, others, rejoin: None, ended: false });
+        self.leads.insert(tid, Lead::new(stride, others));
         self.start_run();
         Ok(())
     }
@@ -73,7 +69,10 @@ impl Process {
                 self.threads.entry(tid).and_modify(|thread| thread.cause = None);
             }
         }
-        self.watches.refresh(&self.memory);
+        // A thread that runs may have written a value that it has yet to report.
+        if !self.stops_singly {
+            self.watches.refresh(&self.memory);
+        }
     }
 }
 
@@ -99,7 +98,8 @@ impl Backend for Process {
             return Err(Error::Running);
         }
         let wave = |thread: &Thread| Wave::host_thread(wave_id(thread.tid), Pc(thread.pc()), thread.cause.clone());
-        Ok(self.threads_by_age().map(wave).collect())
+        let rests = |thread: &&Thread| !self.is_moving(thread.tid) && !self.leads.contains_key(&thread.tid);
+        Ok(self.threads_by_age().filter(rests).map(wave).collect())
     }
 
     fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
@@ -218,7 +218,11 @@ impl Control for Process {
 
     fn write_memory(&mut self, _: WaveId, _: Lane, address: Address, bytes: &[u8]) -> Result<()> {
         self.ensure_halted()?;
-        Ok(self.traps.write(&self.memory, address.offset, bytes)?)
+        let written = address.offset..address.offset.saturating_add(bytes.len() as u64);
+        self.traps.write(&self.memory, written.start, bytes)?;
+        self.bypasses.outdate(written.clone());
+        self.watches.take_write(&self.memory, written);
+        Ok(())
     }
 
     fn write_register(&mut self, wave: WaveId, _: Lane, register: Register, offset: usize, bytes: &[u8]) -> Result<()> {
@@ -266,6 +270,17 @@ impl Control for Process {
         self.parked = self.threads.keys().copied().filter(|tid| waves.contains(&wave_id(*tid))).collect();
         self.waker.wake_by_ref();
         Ok(())
+    }
+
+    fn stop_singly(&mut self, singly: bool) {
+        if std::mem::replace(&mut self.stops_singly, singly) && !singly && self.phase == Phase::Halted {
+            self.phase = Phase::Running;
+            self.halt_now();
+        }
+    }
+
+    fn halt_wave(&mut self, wave: WaveId) {
+        self.halt_thread(Pid::from_raw(wave.0 as i32));
     }
 
     fn call(&mut self, call: &Call, abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {

@@ -88,7 +88,10 @@ impl Process {
         self.add_thread(pid);
         self.look_for_shell();
         self.ready.clear();
-        self.lead = None;
+        self.lead_has_ended = false;
+        for (tid, _) in self.leads.drain() {
+            self.parked.remove(&tid);
+        }
         self.traps = Traps::default();
         self.bypasses = Bypasses::default();
         self.events.extend(self.modules.unload_all());

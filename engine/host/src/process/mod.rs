@@ -13,7 +13,7 @@ mod thread;
 mod watch;
 mod wrapper;
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::marker::PhantomData;
 use std::task::Waker;
 
@@ -37,7 +37,7 @@ use call::Calling;
 use thread::{Report, Thread, wave_id};
 use wrapper::Wrapper;
 
-/// The program's own process, stopped and resumed as a whole.
+/// The program's own process, stopped and resumed as a whole unless its threads are to stop singly.
 ///
 /// ptrace answers only the thread that attached, so a `Process` stays on the thread that made it. That thread traces
 /// nothing else, and sleeps on a [`Doorbell`](crate::Doorbell).
@@ -55,7 +55,11 @@ pub struct Process {
     ready: VecDeque<Pid>,
     /// New threads and children whose first stop came before their parent's report of them.
     unclaimed: HashSet<Pid>,
-    lead: Option<Lead>,
+    leads: HashMap<Pid, Lead>,
+    /// A lead has exited, and the other threads live on.
+    lead_has_ended: bool,
+    /// While halted, the running threads run on. Those that stop by themselves wait for the next resume.
+    stops_singly: bool,
     parked: HashSet<Pid>,
     calling: Option<Calling>,
     wrapper: Wrapper,
@@ -92,14 +96,11 @@ enum Phase {
 }
 
 struct Lead {
-    tid: Pid,
     stride: Stride,
     others: Others,
     /// The address and stack pointer at which the stride goes on, while the thread runs freely through a signal
     /// handler or a `rep` instruction.
     rejoin: Option<(u64, u64)>,
-    /// The thread has exited, and the others live on.
-    ended: bool,
 }
 
 impl Process {
@@ -141,7 +142,9 @@ impl Process {
             threads_started: 0,
             ready: VecDeque::new(),
             unclaimed: HashSet::new(),
-            lead: None,
+            leads: HashMap::new(),
+            lead_has_ended: false,
+            stops_singly: false,
             parked: HashSet::new(),
             calling: None,
             wrapper: Wrapper::default(),
@@ -181,6 +184,7 @@ impl Process {
         self.events.push_back(Event::ThreadEnded(wave_id(tid)));
         self.ready.retain(|other| *other != tid);
         self.parked.remove(&tid);
+        self.leads.remove(&tid);
         if let Some(Report::Vfork(child)) = thread.report {
             let _ = kill(child, Signal::SIGKILL);
         }

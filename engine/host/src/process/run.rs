@@ -10,8 +10,9 @@ use nix::unistd::Pid;
 
 use super::call::Calling;
 use super::inspect::AtTrap;
-use super::thread::{Report, wave_id};
+use super::thread::{Report, Thread, wave_id};
 use super::{Lead, Phase, Process};
+use crate::bypass::Bypass;
 use crate::os::ptrace::{self, Motion, SignalInfo};
 use crate::registers::restarted;
 use crate::signals::{self, SignalAction};
@@ -21,6 +22,15 @@ use crate::x86::is_system_call;
 const TIME_SLICE: Duration = Duration::from_millis(2);
 
 impl Lead {
+    pub(super) fn new(stride: Stride, others: Others) -> Self {
+        Self { stride, others, rejoin: None }
+    }
+
+    fn is_headed_for(&self, address: u64) -> bool {
+        self.rejoin.is_some_and(|(pc, _)| pc == address)
+            || matches!(&self.stride, Stride::To(targets) if targets.contains(&Pc(address)))
+    }
+
     fn is_stepping(&self) -> bool {
         self.rejoin.is_none() && matches!(self.stride, Stride::Instruction | Stride::Within(_))
     }
@@ -49,19 +59,27 @@ impl Process {
 
     /// Whether a stopped thread has to stay where it is during this run.
     pub(super) fn is_held(&self, tid: Pid) -> bool {
-        match (&self.lead, self.calling) {
-            (Some(lead), _) if lead.tid == tid => false,
+        match (self.leads.get(&tid), self.calling) {
+            // Only the caller holds the others. Steps wait, since a call passes every trap.
+            (Some(lead), calling) => calling.is_some() && lead.others == Others::Run,
             _ if self.parked.contains(&tid) => true,
             (_, Some(Calling::WithOthers)) => self.threads.get(&tid).is_some_and(|thread| {
                 let would_show = match thread.report {
                     Some(Report::Signal(info)) => self.signals.action(info.number) == SignalAction::Stop,
-                    Some(Report::Trap) => self.traps.owners(thread.pc()).is_some_and(|owners| owners.judge.is_some()),
+                    Some(Report::Trap | Report::Stepped) => {
+                        self.traps.owners(thread.pc()).is_some_and(|owners| owners.judge.is_some())
+                    }
                     _ => false,
                 };
                 would_show || thread.cause.is_some() || !thread.touches.is_empty()
             }),
-            (lead, _) => lead.as_ref().is_some_and(|lead| lead.others == Others::Hold),
+            _ => self.leads.values().any(|lead| lead.others == Others::Hold),
         }
+    }
+
+    /// Whether the end of this lead's thread halts the process.
+    pub(super) fn ends_run(&self, lead: &Lead) -> bool {
+        !self.stops_singly || lead.others == Others::Hold
     }
 
     /// A call passes every trap, so it need not wait for those in new code.
@@ -71,11 +89,8 @@ impl Process {
 
     /// Gives each thread that is ready now one decision. Returns whether there was any.
     pub(super) fn decide_ready(&mut self) -> bool {
-        if let Some(lead) = self.lead.take_if(|lead| !self.threads.contains_key(&lead.tid))
-            && lead.ended
-            && self.phase == Phase::Running
-        {
-            self.stop_all();
+        if std::mem::take(&mut self.lead_has_ended) && self.phase == Phase::Running {
+            self.stop_others();
             if !self.threads.is_empty() {
                 self.finish_run(Event::LeadEnded);
             }
@@ -139,14 +154,14 @@ impl Process {
         if !came_back && self.visit_trap(tid, pc) {
             return Some(Cause::Trap(LaneMask::below(1)));
         }
-        let lead = self.lead.as_mut().filter(|lead| lead.tid == tid)?;
+        let lead = self.leads.get_mut(&tid)?;
         let rejoined = lead.rejoin.take_if(|place| *place == (pc, stack_pointer)).is_some();
         let moved = if rejoined { !came_back } else { stepped && lead.rejoin.is_none() };
         let is_done = match &lead.stride {
             Stride::Instruction => moved,
             Stride::Within(range) => moved && !range.contains(&Pc(pc)),
             Stride::To(targets) => targets.contains(&Pc(pc)) && !(rejoined && came_back),
-            Stride::Rejoin | Stride::Free => false,
+            _ => false,
         };
         is_done.then_some(Cause::Stepped)
     }
@@ -202,12 +217,12 @@ impl Process {
     }
 
     fn is_stepping(&self, tid: Pid) -> bool {
-        self.lead.as_ref().is_some_and(|lead| lead.tid == tid && lead.is_stepping())
+        self.leads.get(&tid).is_some_and(Lead::is_stepping)
     }
 
     /// If `tid` is the lead, it runs freely until it comes to `pc` in its present frame.
     fn rejoin_at(&mut self, tid: Pid, pc: u64) {
-        if let Some(lead) = self.lead.as_mut().filter(|lead| lead.tid == tid && lead.rejoin.is_none())
+        if let Some(lead) = self.leads.get_mut(&tid).filter(|lead| lead.rejoin.is_none())
             && let Some(thread) = self.threads.get(&tid)
             && self.traps.edit(&self.memory, pc, |owners| owners.stride = true).is_ok()
         {
@@ -226,23 +241,27 @@ impl Process {
         }
         let must_pass = may_pass && self.traps.is_planted(pc);
         let bypass = if must_pass && !has_signal {
-            let Some(bypass) = self.bypass(pc) else { return self.step_in_place(tid, pc) };
+            // A shadow stack would keep the return address that the copy of a call pushes.
+            let serves = |bypass: &Bypass| bypass.returns_to.is_none() || ptrace::shadow_stack_pointer(tid).is_none();
+            let Some(bypass) = self.bypass(pc).filter(serves) else { return self.step_in_place(tid, pc) };
             Some(bypass)
         } else {
             None
         };
-        let motion = if self.is_stepping(tid) && !has_signal { Motion::Step } else { Motion::Run };
+        let returns_to = bypass.and_then(|bypass| bypass.returns_to);
+        let steps = self.is_stepping(tid) && !has_signal || returns_to.is_some();
         let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.returns_to = returns_to;
         match (bypass, restart) {
-            (Some(bypass), _) => thread.set_pc(bypass),
+            (Some(bypass), _) => thread.set_pc(bypass.start),
             (None, Some(again)) if !has_signal && self.traps.is_planted(again.rip) => thread.expect_return(again),
             (None, _) if must_pass => thread.expect_return(registers),
             (None, _) => {}
         }
-        thread.resume(motion);
+        thread.resume(if steps { Motion::Step } else { Motion::Run });
     }
 
-    fn bypass(&mut self, trap: u64) -> Option<u64> {
+    fn bypass(&mut self, trap: u64) -> Option<Bypass> {
         self.bypasses.find(trap).unwrap_or_else(|| {
             let code = self.instruction_bytes(trap);
             self.bypasses.build(&self.memory, &self.decoder, trap, &code, self.modules.slacks_for(trap))
@@ -265,13 +284,20 @@ impl Process {
         self.traps.lift(&self.memory, 0..0);
     }
 
-    pub(super) fn stop_for(&mut self, tid: Pid, cause: Cause) {
-        self.stop_all();
+    fn stop_others(&mut self) {
+        if !self.stops_singly {
+            self.stop_all();
+        }
+    }
+
+    fn stop_for(&mut self, tid: Pid, cause: Cause) {
+        self.stop_others();
         // Another thread may have ended the process meanwhile, or replaced its program.
         let survivor = self.threads.get_mut(&tid).filter(|_| !self.ready.contains(&tid));
         if let Some(thread) = survivor.filter(|_| ptrace::registers(tid).is_ok()) {
             thread.judged = Some(thread.pc());
             thread.cause = Some(cause);
+            self.leads.remove(&tid);
             self.finish_run(Event::Stopped);
         }
     }
@@ -284,7 +310,7 @@ impl Process {
 
     pub(super) fn halt_now(&mut self) {
         if self.phase == Phase::Running {
-            self.stop_all();
+            self.stop_others();
         }
         // The process may have ended meanwhile.
         if self.phase == Phase::Running {
@@ -292,16 +318,32 @@ impl Process {
         }
     }
 
-    /// Enters the halted phase. Every thread has stopped.
+    pub(super) fn halt_thread(&mut self, tid: Pid) {
+        self.stop_one(tid);
+        self.leads.remove(&tid);
+        self.threads.entry(tid).and_modify(Thread::forget_arrival);
+    }
+
+    /// Enters the halted phase. Every thread has stopped, unless they stop singly.
     pub(super) fn settle(&mut self) {
         self.phase = Phase::Halted;
-        self.lead = None;
         self.ready.clear();
-        self.traps.tidy(&self.memory);
-        self.bypasses.erase(&self.memory);
+        if !self.stops_singly {
+            self.leads.clear();
+            self.threads.values_mut().for_each(Thread::forget_arrival);
+        }
+        self.end_strides();
+        if self.is_still() {
+            self.traps.forget_ownerless();
+            self.bypasses.erase(&self.memory);
+        }
         for thread in self.threads.values_mut() {
-            thread.report.take_if(|report| matches!(report, Report::Trap | Report::Stepped | Report::Repeating));
             thread.keep_returns(|pc| self.traps.owners(pc).is_some());
         }
+    }
+
+    /// Removes the traps that no lead is headed for any more.
+    pub(super) fn end_strides(&mut self) {
+        self.traps.keep_strides(&self.memory, |address| self.leads.values().any(|lead| lead.is_headed_for(address)));
     }
 }

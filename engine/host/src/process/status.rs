@@ -42,18 +42,30 @@ impl Process {
         self.threads.values().all(|thread| thread.motion.is_none() || self.vforking == Some(thread.tid))
     }
 
+    pub(super) fn is_moving(&self, tid: Pid) -> bool {
+        self.vforking != Some(tid) && self.threads.get(&tid).is_some_and(|thread| thread.motion.is_some())
+    }
+
+    pub(super) fn await_stop(&mut self, tid: Pid) {
+        self.absorb_until(|process| !process.is_moving(tid));
+    }
+
+    pub(super) fn stop_one(&mut self, tid: Pid) {
+        if self.is_moving(tid) {
+            ptrace::interrupt(tid);
+            self.await_stop(tid);
+        }
+    }
+
     /// Threads that are born meanwhile stop by themselves.
     pub(super) fn stop_all(&mut self) {
         for thread in self.threads.values().filter(|thread| thread.motion.is_some()) {
             ptrace::interrupt(thread.tid);
         }
-        let running = |process: &Self, tid| {
-            process.vforking != Some(tid) && process.threads.get(&tid).is_some_and(|thread| thread.motion.is_some())
-        };
         // Asking `is_still` after each status would take quadratic time in the number of threads.
         while !self.is_still() {
             for tid in self.threads.keys().copied().collect::<Vec<_>>() {
-                while running(self, tid) {
+                while self.is_moving(tid) {
                     let Some((tid, status)) = ptrace::wait_any() else { return };
                     self.absorb(tid, status);
                 }
@@ -65,9 +77,7 @@ impl Process {
     /// is reported only with the last thread's.
     fn on_exiting(&mut self, tid: Pid) {
         let alone = ptrace::registers(tid).is_ok_and(|registers| registers.orig_rax == libc::SYS_exit as u64);
-        if let Some(lead) = self.lead.as_mut().filter(|lead| lead.tid == tid) {
-            lead.ended = alone;
-        }
+        self.lead_has_ended |= alone && self.leads.get(&tid).is_some_and(|lead| self.ends_run(lead));
         self.unclaimed.remove(&tid);
         self.remove_thread(tid);
         ptrace::resume(tid, Motion::Run, 0);
@@ -115,7 +125,7 @@ impl Process {
         };
 
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let judged = thread.judged.take();
+        let (judged, returns_to) = (thread.judged.take(), thread.returns_to.take());
         if let Some(Report::Trap) = report {
             thread.set_pc(registers.rip.wrapping_sub(1));
         } else {
@@ -125,6 +135,8 @@ impl Process {
                     thread.judged = Some(trap);
                 }
                 Some(Place::After(next)) => thread.set_pc(next),
+                // The copy of a call has pushed an address in the copy.
+                None if let Some(next) = returns_to => drop(self.memory.write(registers.rsp, &next.to_le_bytes())),
                 None => thread.judged = judged.filter(|pc| stepping && *pc == registers.rip),
             }
         }

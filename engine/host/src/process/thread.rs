@@ -47,6 +47,8 @@ pub struct Thread {
     pub signal: Option<i32>,
     /// The address at which it stands and whose trap it may pass.
     pub judged: Option<u64>,
+    /// Where the call that it is stepping in a bypass has to return to.
+    pub returns_to: Option<u64>,
     /// Judged places that it left for a signal handler, and will come back to.
     interrupted: Vec<[u64; 17]>,
 }
@@ -70,6 +72,7 @@ impl Thread {
             cause: None,
             signal: None,
             judged: None,
+            returns_to: None,
             interrupted: Vec::new(),
         }
     }
@@ -106,6 +109,11 @@ impl Thread {
             *self = Self { dirty: true, is_armed: self.is_armed, ..before };
             self.flush();
         }
+    }
+
+    /// A trap that it ran into is hit again when it goes on.
+    pub fn forget_arrival(&mut self) {
+        self.report.take_if(|report| matches!(report, Report::Trap | Report::Stepped | Report::Repeating));
     }
 
     pub fn has_news(&self) -> bool {

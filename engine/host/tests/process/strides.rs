@@ -9,7 +9,6 @@ fn the_first_step_of_a_program_moves() {
     let mut rig = Rig::launch(&["hot", "1"]);
     let start = rig.process.waves().unwrap().remove(0);
     let length = rig.process.disassemble(start.pc..Pc(start.pc.0 + 1)).unwrap()[0].bytes.len();
-    assert_eq!(rig.stop(lead(start.id, Stride::Rejoin, Others::Hold)).pc, start.pc);
     assert_eq!(rig.stop(lead(start.id, Stride::Instruction, Others::Hold)).pc.0, start.pc.0 + length as u64);
 }
 
@@ -96,10 +95,10 @@ fn held_threads_stay_and_the_end_of_the_lead_halts() {
 }
 
 #[test]
-fn a_halt_drops_a_stop_that_was_not_polled() {
+fn a_halt_ends_a_stride() {
     let mut rig = Rig::launch(&["hot", "1"]);
     let thread = rig.run_to("at_push").id;
-    rig.process.resume(lead(thread, Stride::Rejoin, Others::Hold)).unwrap();
+    rig.process.resume(lead(thread, Stride::Instruction, Others::Hold)).unwrap();
     rig.process.halt().unwrap();
     assert!(matches!(rig.run(Resume::All), Event::Exited(ExitStatus::Code(0))));
 }
