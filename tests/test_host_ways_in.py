@@ -75,11 +75,26 @@ def test_a_detach_leaves_no_patched_byte(dap, spinning):
     spinning.kill()
 
 
+@pytest.mark.parametrize("running", [False, True], ids=["stopped", "running"])
+def test_a_debugger_that_is_killed_leaves_no_patched_byte(dap, spinning, running):
+    before = list(code_of(spinning.pid))
+    attach(dap, SPIN, "spin", pid=spinning.pid)
+    if running:
+        dap.set_breakpoints(SPIN.source, [{"line": SPIN.line("spin"), "condition": "done"}])
+        dap.go("continue")
+    os.killpg(dap.server.pid, signal.SIGKILL)
+    with pytest.raises(AssertionError, match="closed its output"):
+        dap.wait("terminated")
+    assert (list(code_of(spinning.pid)), spinning.poll()) == (before, None)
+    spinning.kill()
+
+
 def test_a_second_debugger_is_told_of_the_first(new_debugger, spinning):
     first, second = new_debugger(), new_debugger()
     attach(first, SPIN, "spin", pid=spinning.pid)
     second.initialize()
-    assert f"already traced by process {first.server.pid}" in second.refusal("attach", pid=spinning.pid)
+    tracer = Path(f"/proc/{first.server.pid}/task/{first.server.pid}/children").read_text().strip()
+    assert f"already traced by process {tracer}" in second.refusal("attach", pid=spinning.pid)
     first.resume()
     assert first.where() == "spin"
 

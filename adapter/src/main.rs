@@ -41,9 +41,7 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
     match cli.command {
         Command::Dap { listen: Some(address), .. } => transport::listen(&address, log).map(|()| ExitCode::SUCCESS),
         Command::Init { editor } => init::configuration(editor).map(print::to_stdout).map(|()| ExitCode::SUCCESS),
-        Command::Dap { listen: None, relayed } => relay::serve(relayed.map(Duration::from_secs))
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(|error| error.to_string()),
+        Command::Dap { listen: None, relayed } => serve(relayed.map(Duration::from_secs)),
         Command::Rank { connect: Some(socket), .. } => mpi::pipe_to(&socket).map(|()| ExitCode::SUCCESS),
         Command::Rank { plan, program, .. } => mpi::wrap(plan, &program, log),
         Command::Demo { dir } => demo::demo(&dir, log).map(|()| ExitCode::SUCCESS),
@@ -54,6 +52,16 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
             match lanescope_engine::run_launcher(&path).map_err(|error| error.to_string())? {}
         }
         Command::Debug(args) => client::debug(args.target(), &args.commands, args.batch, log),
+    }
+}
+
+/// The server is a child of the process that the client started. A client that kills that one thus leaves the server
+/// time to take its traps out of an attached program, which nothing else could do before a thread ran into one.
+fn serve(silence: Option<Duration>) -> Result<ExitCode, String> {
+    let ended = os::Supervisor::new().and_then(os::Supervisor::split);
+    match ended.map_err(|error| format!("cannot start the server: {error}"))? {
+        Some(status) => Ok(os::shell_status(status).into()),
+        None => relay::serve(silence).map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
     }
 }
 

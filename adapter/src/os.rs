@@ -5,9 +5,10 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid, getpid, getppid, setsid};
+use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setsid};
 
 const FORWARDED: [Signal; 6] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
@@ -21,12 +22,13 @@ pub fn in_own_session(command: &mut Command) -> &mut Command {
 /// The child gets `signal` when the thread that starts it ends, however that comes about.
 pub fn tied_to_this_thread(command: &mut Command, signal: Signal) -> &mut Command {
     let parent = getpid();
-    let tie = move || {
-        nix::sys::prctl::set_pdeathsig(signal)?;
-        if getppid() == parent { Ok(()) } else { Err(nix::Error::ESRCH.into()) }
-    };
     // SAFETY: the hook makes only system calls and allocates nothing.
-    unsafe { command.pre_exec(tie) }
+    unsafe { command.pre_exec(move || tie_to(parent, signal)) }
+}
+
+fn tie_to(parent: Pid, signal: Signal) -> io::Result<()> {
+    nix::sys::prctl::set_pdeathsig(signal)?;
+    if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
 }
 
 pub fn own_executable() -> Result<PathBuf, String> {
@@ -66,21 +68,40 @@ impl Supervisor {
         Ok(Self { signals: SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?, inherited_mask })
     }
 
+    /// Splits this process in two. The child goes on, with `None`; the parent gets its status when it has ended. If the
+    /// parent is killed, even with its process group, the child gets SIGTERM and can put things in order.
+    pub fn split(self) -> io::Result<Option<ExitStatus>> {
+        let parent = getpid();
+        // SAFETY: no thread has been started.
+        if let ForkResult::Parent { child } = unsafe { fork() }? {
+            return self.stand_in_for(child, false).map(Some);
+        }
+        setsid()?;
+        self.inherited_mask.thread_set_mask()?;
+        tie_to(parent, Signal::SIGTERM).map(|()| None)
+    }
+
     pub fn run(self, command: &mut Command) -> io::Result<ExitStatus> {
         let mask = self.inherited_mask;
         // SAFETY: the hook makes one system call and allocates nothing.
         unsafe { command.pre_exec(move || Ok(mask.thread_set_mask()?)) };
-        let mut child = tied_to_this_thread(command, Signal::SIGKILL).spawn()?;
+        let child = tied_to_this_thread(command, Signal::SIGKILL).spawn()?;
+        self.stand_in_for(Pid::from_raw(child.id() as i32), true)
+    }
+
+    fn stand_in_for(&self, child: Pid, shares_terminal: bool) -> io::Result<ExitStatus> {
         loop {
-            if let Some(status) = child.try_wait()? {
-                return Ok(status);
+            let mut status = 0;
+            // SAFETY: `status` is a valid place for the result. nix's wrapper cannot name real-time signals.
+            if Errno::result(unsafe { nix::libc::waitpid(child.as_raw(), &raw mut status, nix::libc::WNOHANG) })? != 0 {
+                return Ok(ExitStatus::from_raw(status));
             }
             let Some(received) = self.signals.read_signal()? else { continue };
             let signal = Signal::try_from(received.ssi_signo as i32)?;
             // The terminal sends these to the child as well.
             let typed = received.ssi_code == nix::libc::SI_KERNEL && matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
-            if signal != Signal::SIGCHLD && !typed {
-                kill(Pid::from_raw(child.id() as i32), signal)?;
+            if signal != Signal::SIGCHLD && !(typed && shares_terminal) {
+                kill(child, signal)?;
             }
         }
     }
