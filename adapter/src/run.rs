@@ -9,7 +9,8 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use lanescope_builtin::{Builtin, Failure, Options, Report};
-use lanescope_engine::describe_stack;
+use lanescope_engine::Places;
+use lanescope_engine::eval::kernel_name;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -52,7 +53,9 @@ pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Res
 
     let supervisor = Supervisor::new().map_err(cannot_run)?;
     let findings = Arc::default();
-    let gpu = gpu.map(|options| Builtin::start(options, reporter(Arc::clone(&findings))));
+    let folders = [Some(here.clone()), program.parent().map(Path::to_owned)].into_iter().flatten();
+    let places = Places::new(arguments.iter().map(|argument| here.join(argument)).chain(folders));
+    let gpu = gpu.map(|options| Builtin::start(options, reporter(Arc::clone(&findings), places)));
     let gpu = gpu.transpose().map_err(|error| error.to_string())?;
     let mut command = Command::new(&program);
     command.arg0(name).args(arguments);
@@ -76,14 +79,15 @@ pub fn supervise(words: &[OsString], gpu: Option<Options>, subject: &str) -> Res
     Ok((if findings.total > 0 { FINDING_STATUS } else { shell_status(status) }, findings))
 }
 
-fn reporter(findings: Arc<Mutex<Findings>>) -> impl Fn(Report) + Send + Sync {
+fn reporter(findings: Arc<Mutex<Findings>>, places: Places) -> impl Fn(Report) + Send + Sync {
+    let places = Mutex::new(places);
     move |report| match report {
         Report::Notice(text) => to_stderr(format_args!("lanescope: {}\n", text.trim_end())),
-        Report::Failure { failure, .. } => {
+        Report::Failure { failure, pid } => {
             let mut findings = findings.lock();
             findings.total += 1;
             if findings.total <= MAX_KEPT_FINDINGS {
-                let (text, record) = describe(&failure);
+                let (text, record) = describe(&failure, pid, &mut places.lock());
                 findings.kept.push(record);
                 if findings.total <= MAX_PRINTED_FINDINGS {
                     to_stderr(text);
@@ -94,14 +98,12 @@ fn reporter(findings: Arc<Mutex<Findings>>) -> impl Fn(Report) + Send + Sync {
 }
 
 /// As text and as JSON.
-fn describe(failure: &Failure) -> (String, Value) {
-    let (finding, stack) = (&failure.finding, describe_stack(&failure.images, &failure.stack));
-    // Only a debugger knows the host's modules.
-    let notes =
-        finding.notes.iter().filter(|note| !note.on_host).filter_map(|note| {
-            Some(format!("{} {}", note.text, describe_stack(&failure.images, &note.stack).first()?))
-        });
-    let notes: Vec<_> = notes.collect();
+fn describe(failure: &Failure, pid: u32, places: &mut Places) -> (String, Value) {
+    let finding = &failure.finding;
+    let host_stacks = finding.notes.iter().filter(|note| note.on_host).flat_map(|note| &note.stack);
+    let host = places.host_modules(pid, host_stacks.chain(&failure.dispatch.launch_stack).copied());
+    let stack = places.of_kernel(&failure.images, &failure.stack);
+    let notes: Vec<_> = finding.notes.iter().filter_map(|note| places.of_note(note, &failure.images, &host)).collect();
     let times = (failure.count > 1).then(|| format!("This came up {} times in the launch.", failure.count));
     let details: String = stack.iter().chain(&notes).chain(&times).map(|line| format!("    {line}\n")).collect();
     let record = json!({
@@ -109,5 +111,6 @@ fn describe(failure: &Failure) -> (String, Value) {
         "workItem": failure.work_item.global.to_array(), "description": finding.description,
         "count": failure.count, "stack": stack, "notes": notes,
     });
-    (format!("lanescope: {failure}\n{details}"), record)
+    let kernel = &failure.dispatch.kernel;
+    (format!("lanescope: {}\n{details}", failure.to_string().replacen(kernel, &kernel_name(kernel), 1)), record)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lanescope_symbols::{Module, SourceFrame};
-use lanescope_target::{Image, Pc};
+use lanescope_target::Pc;
 
 /// In rising order of interest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,21 +83,4 @@ pub(crate) fn frames_at(
 /// An address inside the call that returns to `pc`.
 pub(crate) fn call_site(pc: Pc) -> Pc {
     Pc(pc.0.wrapping_sub(1))
-}
-
-/// A line for each of the user's frames in a stack, or for every frame if none is the user's.
-///
-/// `stack` is an instruction, then return addresses.
-pub fn describe_stack(images: &[Image], stack: &[Pc]) -> Vec<String> {
-    let modules: Vec<_> = images.iter().filter_map(|image| Module::load(image).ok()).map(Arc::new).collect();
-    let pcs = stack.iter().enumerate().map(|(depth, &pc)| if depth == 0 { pc } else { call_site(pc) });
-    let mut frames: Vec<_> = frames_at(&modules, pcs).collect();
-    if frames.iter().any(|(_, code)| *code == Code::User) {
-        frames.retain(|(_, code)| *code == Code::User);
-    }
-    let describe = |(frame, _): (SourceFrame, Code)| match frame.location {
-        Some(location) => format!("in {} at {}:{}", frame.function, location.file.display(), location.line),
-        None => format!("in {}", frame.function),
-    };
-    frames.into_iter().map(describe).collect()
 }

@@ -8,6 +8,7 @@ mod code;
 mod debuggee;
 mod error;
 mod event;
+mod findings;
 mod inspect;
 mod options;
 mod session;
@@ -19,9 +20,10 @@ pub use api::{Object, ObjectKind, RuntimeCall, Trace};
 pub use breakpoints::{
     Binding, BreakpointId, BreakpointRequest, BreakpointStatus, DataRequest, DataTarget, Group, Location,
 };
-pub use code::{Code, describe_stack};
+pub use code::Code;
 pub use error::{Error, Result};
 pub use event::{Event, Exception, Filter, ModuleInfo, Reason, Stop};
+pub use findings::Places;
 pub use inspect::{
     Cell, FrameRef, Inspector, LaneState, ListedInstruction, MemoryRef, Residence, Returned, Stack, StackFrame, Sweep,
     View,

@@ -1,11 +1,12 @@
 //! An expression that calls the program's functions. This crate runs nothing, so it hands out one call at a time.
 
 use lanescope_symbols::Place;
-use lanescope_target::{Argument, Call, Lane, Pc};
+use lanescope_target::{Argument, Call, Lane, Passing, Pc, Space};
 
 use crate::error::{Result, refuse};
 use crate::node::{Invocation, Node, Op};
-use crate::run::{bytes_of, values};
+use crate::run::{bytes_of, space_of, values};
+use crate::types::Class;
 use crate::value::Origin;
 use crate::{Scope, Values};
 
@@ -68,7 +69,12 @@ fn prepare(invocation: &Invocation, scope: &Scope, lane: Lane) -> Result<Call> {
     let mut arguments = Vec::new();
     for (node, passing) in &invocation.arguments {
         let bytes = bytes_of(node, scope, lane, node.ty.size().unwrap_or(0) as usize)?;
-        arguments.push(Argument { bytes, passing: passing.clone() });
+        let is_address = matches!((passing, node.class()), (Passing::Gpu { size: 8, .. }, Class::Pointer(_)));
+        let passing = match is_address.then(|| space_of(node, scope, lane)) {
+            Some(space @ (Space::Shared | Space::Private)) => Passing::Offset(space),
+            _ => passing.clone(),
+        };
+        arguments.push(Argument { bytes, passing });
     }
     Ok(Call { wave: scope.wave.id, lane, function: Pc(entry), arguments, result: invocation.result.clone() })
 }

@@ -55,6 +55,9 @@ pub fn prepare(call: &Call, return_to: u64, registers: &mut user_regs_struct, fl
                 Some(&[RegisterClass::Integer][..])
             }
             Passing::Registers { classes, .. } => Some(&classes[..]),
+            Passing::Gpu { .. } | Passing::Offset(_) => {
+                return Err(Error::Unsupported("a host thread cannot call a GPU's function".into()));
+            }
             Passing::Memory { alignment: own, .. } => {
                 alignment = alignment.max(*own);
                 None

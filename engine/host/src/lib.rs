@@ -10,6 +10,7 @@ mod dump;
 mod elf;
 mod error;
 mod jit;
+mod mapped;
 mod maps;
 mod memory;
 mod modules;
@@ -25,6 +26,7 @@ mod x86;
 
 pub use dump::{Core, is_core};
 pub use error::LaunchError;
+pub use mapped::mapped_images;
 pub use os::doorbell::Doorbell;
 pub use process::Process;
 pub use signals::SignalAction;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lanescope_target::{Dim3, Finding, FindingKind, Lane, WorkItem};
 
+use crate::gfx12::Registers;
 use crate::isa::Whereabouts;
 use crate::launch::{Failure, Plan};
 use crate::observer::Member;
@@ -18,6 +19,11 @@ pub struct Resident {
 }
 
 impl Resident {
+    /// Whether the lane is among those that it runs next, be that after a barrier.
+    fn runs(&self, lane: Lane) -> bool {
+        self.state.paths.positions().next().is_some_and(|position| position.lanes.contains(lane))
+    }
+
     pub fn can_run(&self) -> bool {
         !self.state.paths.active.is_empty()
     }
@@ -79,7 +85,7 @@ impl Group {
             size_of::<Resident>()
                 + state.columns.footprint()
                 + size_of_val(state.written.as_slice())
-                + state.native.as_deref().map_or(0, size_of_val)
+                + state.native.as_deref().map_or(0, Registers::footprint)
         };
         size_of::<Self>() + self.local.len() + self.unwritten.len() + self.waves.iter().map(wave).sum::<usize>()
     }
@@ -98,7 +104,9 @@ impl Group {
         let arrived =
             self.positions().filter(|(_, other)| other.is_with(barrier)).map(|(_, other)| other.lanes.count() as u64);
         let missing = self.size.volume() - arrived.sum::<u64>();
-        if missing > 0 && !plan.code.barrier_counts_waves() {
+        let is_elsewhere =
+            |wave: &Resident| wave.state.paths.positions().next().is_some_and(|own| !own.is_with(barrier));
+        if missing > 0 && (!plan.code.barrier_counts_waves() || self.waves.iter().any(is_elsewhere)) {
             let fault = Fault::new(barrier.lanes, self.describe_divergence(plan, barrier, missing))
                 .of_kind(FindingKind::Barrier);
             return Some(Settled::Stuck(index, self.failure(plan, index, fault)));
@@ -120,6 +128,8 @@ impl Group {
             let (index, lane) = ((item / width) as usize, Lane((item % width) as u8));
             let fate = match self.waves[index].state.paths.position_of(lane) {
                 Some(position) if position.is_with(barrier) => return None,
+                Some(_) if plan.code.barrier_counts_waves() && !self.waves[index].runs(lane) => return None,
+                None if plan.code.barrier_counts_waves() => return None,
                 Some(_) => "waits at another barrier",
                 None => "has ended",
             };

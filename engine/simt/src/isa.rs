@@ -92,9 +92,8 @@ pub trait Kernel: Send + Sync {
         true
     }
 
-    fn callee(&self, _call: &Call) -> Result<Callee, Error> {
-        Err(Error::Unsupported("functions in machine code cannot be called from an expression".into()))
-    }
+    /// `arguments` are those of the stopped kernel, as [`Kernel::bind`] gave them.
+    fn callee(&self, call: &Call, arguments: &[(Col, u64)]) -> Result<Callee, Error>;
 
     /// The private address and the access of an instruction that does not go through the bus.
     fn direct_access(&self, _op: u32) -> Option<(u64, Access)> {
@@ -106,9 +105,9 @@ pub trait Kernel: Send + Sync {
         Fences::ALL
     }
 
-    /// Whether its values can be followed for the check of unwritten ones.
-    fn tells_unwritten_values(&self) -> bool {
-        false
+    /// Why its own NaNs cannot be told from those that the compiler's code makes on the way, if so.
+    fn why_nans_are_hidden(&self) -> Option<String> {
+        None
     }
 
     /// The address on the bus of one that the debugger names.
@@ -121,7 +120,7 @@ pub trait Kernel: Send + Sync {
         Address { space: Space::Shared, offset: local_address(LOCAL_SEGMENT) }
     }
 
-    /// Whether a barrier opens as soon as no wave can run, as hardware's does, so that none is divergent.
+    /// Whether a barrier waits only for the waves that have not ended, as hardware's does.
     fn barrier_counts_waves(&self) -> bool {
         false
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Lane, Pc, WorkItem};
 
-use crate::checks::Key;
+use crate::checks::{Checks, Key};
 use crate::columns::Col;
 use crate::isa::Kernel;
 use crate::memory::{self, Pointee, Variable, Variables};
@@ -71,6 +71,8 @@ pub struct Outcome {
     pub findings: Vec<Failure>,
     /// The one that ended it.
     pub failure: Option<Failure>,
+    /// About a check that could not be made.
+    pub caveat: Option<String>,
 }
 
 /// A finding, with its work-item.
@@ -140,6 +142,11 @@ impl Plan {
         }
     }
 
+    /// What the user should know about a check that is asked for and cannot be made.
+    pub fn caveat(&self, checks: Checks) -> Option<String> {
+        self.code.why_nans_are_hidden().filter(|_| checks.nans)
+    }
+
     /// `number` gives a launch of the named kernel its id and its ordinal.
     pub fn new(
         launch: Launch,
@@ -176,6 +183,7 @@ impl Plan {
             global_offset,
             group_size,
             launch_stack: launch.stack,
+            ..Dispatch::default()
         };
         Ok(Self {
             group_count: dispatch.group_count(),

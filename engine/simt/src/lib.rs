@@ -24,7 +24,7 @@ mod spread;
 mod turn;
 mod wave;
 
-pub use debug::Machine;
+pub use debug::{Machine, Moved, RegisterFile};
 pub use gfx12::{CodeObject, CodeObjectError, LoadedObject, Signature};
 pub use gpu::{Gpu, Options};
 pub use history::Transfer;

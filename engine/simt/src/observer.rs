@@ -97,9 +97,7 @@ impl Observer {
     }
 
     pub fn set_checks(&mut self, checks: Checks) {
-        let restarts = checks.races != self.checks.races;
-        self.checks = Checks { unwritten: checks.unwritten && self.plan.code.tells_unwritten_values(), ..checks };
-        if restarts {
+        if std::mem::replace(&mut self.checks, checks).races != checks.races {
             self.forget_accesses();
         }
     }

@@ -238,7 +238,7 @@ impl Schedule {
             Settled::Stuck(wave, failure) => return Some(Turn::Failed(Seat { group, wave }, failure)),
             Settled::AtBarrier(op) => {
                 Arc::make_mut(&mut self.groups[group]).open_barrier(&self.plan, op);
-                self.observer.races().into_iter().for_each(|races| races.barrier(self.plan.code.fences(op)));
+                self.observer.races().into_iter().for_each(|races| races.order.barrier(self.plan.code.fences(op)));
             }
             Settled::Ended => {
                 self.observer.races().into_iter().for_each(|races| races.end_group());

@@ -58,7 +58,7 @@ pub fn run(plan: Plan, cores: usize, setting: &Setting, shut_down: &AtomicBool) 
     let (fatal, findings): (Vec<_>, _) =
         failures.into_iter().flatten().partition(|failure| failure.finding.kind.is_fatal());
     let failure = fatal.into_iter().min_by_key(|failure| failure.work_item.group);
-    Ok(Outcome { output: Output::join(&outputs), findings, failure })
+    Ok(Outcome { output: Output::join(&outputs), findings, failure, caveat: spread.plan.caveat(setting.checks) })
 }
 
 impl Spread<'_> {

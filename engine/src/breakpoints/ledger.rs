@@ -1,5 +1,7 @@
 //! What traps record on the back ends' threads, for the session to read on its own.
 
+mod passes;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -9,14 +11,14 @@ use lanescope_symbols::SourceLocation;
 use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask, Pc};
 use parking_lot::{Mutex, RwLock};
 
+use self::passes::Passes;
+pub use self::passes::When;
 use super::BreakpointId;
 use super::rules::HitRule;
 use crate::{Side, Thread};
 
 /// For each log point and dispatch.
 pub const MAX_LOG_LINES: u64 = 1000;
-/// Many times more waves than any GPU holds.
-const COUNTED_WAVES: usize = 1 << 16;
 const COUNTED_DISPATCHES: usize = 64;
 
 /// One breakpoint's part in stopping a thread.
@@ -120,13 +122,6 @@ pub struct Tally {
     logged: Mutex<BTreeMap<DispatchId, Logged>>,
 }
 
-/// Waves end unannounced, so the counts are kept in two generations, and the older is dropped when the newer is full.
-#[derive(Default)]
-struct Passes {
-    newer: HashMap<Thread, Vec<u64>>,
-    older: HashMap<Thread, Vec<u64>>,
-}
-
 struct Logged {
     dispatch: Arc<Dispatch>,
     shown: u64,
@@ -147,15 +142,8 @@ impl Tally {
     }
 
     /// Counts a pass in each of `lanes`, and returns those for which the rule holds.
-    pub fn count(&self, thread: Thread, lanes: LaneMask, rule: HitRule) -> LaneMask {
-        let Passes { newer, older } = &mut *self.passes.lock();
-        if newer.len() >= COUNTED_WAVES {
-            *older = std::mem::take(newer);
-        }
-        let counts = newer.entry(thread).or_insert_with(|| older.remove(&thread).unwrap_or_default());
-        counts.resize(counts.len().max(lanes.span()), 0);
-        lanes.iter().for_each(|lane| counts[lane.index()] += 1);
-        lanes.iter().filter(|lane| rule.holds(counts[lane.index()])).collect()
+    pub fn count(&self, thread: Thread, lanes: LaneMask, rule: HitRule, when: When) -> LaneMask {
+        self.passes.lock().count(thread, lanes, rule, when)
     }
 
     /// Those of `lanes` that may still print in this dispatch. `report` is told what earlier dispatches left out.

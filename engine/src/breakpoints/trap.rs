@@ -8,7 +8,7 @@ use lanescope_symbols::{Frame, Module, SourceLocation, unwind};
 use lanescope_target::{Dim3, Dispatch, Inspect, Judge, LaneMask, Wave};
 
 use super::BreakpointId;
-use super::ledger::{Hit, Ledger, MAX_LOG_LINES, Stage, Tally};
+use super::ledger::{Hit, Ledger, MAX_LOG_LINES, Stage, Tally, When};
 use super::rules::{HitRule, LogPart, parse_log};
 use crate::api::{Caller, Tracer};
 use crate::{Side, Thread};
@@ -119,7 +119,7 @@ pub struct Arrival<'a> {
     ledger: &'a Ledger,
     state: &'a dyn Inspect,
     wave: &'a Wave,
-    /// It has been counted and logged before. Its pass's number is no longer known, so a hit count is not heeded.
+    /// It has been counted and logged before.
     is_replay: bool,
     frame: OnceCell<Frame>,
 }
@@ -175,8 +175,9 @@ impl<'a> Arrival<'a> {
             failure = verdict.failed.map(|(lanes, why)| (lanes, format!("the condition could not be judged: {why}")));
         }
         tally.reach(Stage::ConditionHeld, lanes);
-        if let Some(rule) = rules.hits.filter(|_| !lanes.is_empty() && !self.is_replay) {
-            lanes = tally.count(Thread { side: self.side, wave: self.wave.id }, lanes, rule);
+        if let Some(rule) = rules.hits.filter(|_| !lanes.is_empty()) {
+            let when = When { age: self.state.age(self.wave.id), is_replay: self.is_replay };
+            lanes = tally.count(Thread { side: self.side, wave: self.wave.id }, lanes, rule, when);
         }
         if let Some(parts) = &rules.log {
             if let Some(logging) = tally.reach(Stage::Fired, lanes).filter(|_| !self.is_replay) {

@@ -25,12 +25,15 @@ impl Session {
         let inspector = self.inspect()?;
         let focus = inspector.focus(thread)?;
         let depth = inspector.view(thread)?.position(focus.lane).depth as usize;
-        let own = inspector.stack(focus, 1)?.frames.first().map_or(Code::Bare, |frame| frame.code);
+        let stack = inspector.stack(focus, 1)?;
+        let (own, pc) = stack.frames.first().map_or((Code::Bare, None), |top| (top.code, Some(top.frame.pc)));
         let (modules, wanted) = (self.debuggee.modules[Side::Gpu].clone(), own.min(self.best_code()));
-        let known = Mutex::new(HashMap::new());
+        let mut lines = Lines { modules, wanted, known: HashMap::new(), previous: None };
+        // From the middle of a line it goes to its start, and from there to another.
+        let left = pc.and_then(|pc| lines.started_at(pc)).map(|line| (line, depth));
+        let lines = Mutex::new(lines);
         let landmark: Landmark = Arc::new(move |pc, calls| {
-            by_instruction
-                || calls <= depth && *known.lock().entry(pc).or_insert_with(|| starts_line(&modules, pc, wanted))
+            by_instruction || calls <= depth && lines.lock().enters(pc, calls).is_some_and(|line| Some(line) != left)
         });
         self.rewind(focus, Rewind::Lane(landmark), None)
     }
@@ -116,16 +119,38 @@ impl Session {
     }
 }
 
+/// A function or an inlined call, and a line of it.
+type Line = (u64, u32);
+
+/// Follows a lane from line to line.
+struct Lines {
+    modules: Vec<Arc<Module>>,
+    wanted: Code,
+    known: HashMap<Pc, Option<Line>>,
+    previous: Option<(Line, usize)>,
+}
+
+impl Lines {
+    fn started_at(&mut self, pc: Pc) -> Option<Line> {
+        *self.known.entry(pc).or_insert_with(|| line_started_at(&self.modules, pc, self.wanted))
+    }
+
+    /// A lane that jumps from one piece of a line to another, as in a loop's head, enters it once.
+    fn enters(&mut self, pc: Pc, calls: usize) -> Option<(Line, usize)> {
+        let line = (self.started_at(pc)?, calls);
+        (self.previous.replace(line) != Some(line)).then_some(line)
+    }
+}
+
 /// A line that has inlined calls is in several pieces, of which only the first counts.
-fn starts_line(modules: &[Arc<Module>], pc: Pc, wanted: Code) -> bool {
-    let Some(module) = module_at(modules, pc) else { return false };
+fn line_started_at(modules: &[Arc<Module>], pc: Pc, wanted: Code) -> Option<Line> {
+    let module = module_at(modules, pc)?;
     let line_at = |pc| {
         let frame = module.frames_at(pc).into_iter().find(|frame| classify(module, frame) >= wanted)?;
         frame.location.map(|location| (frame.instance, location.line))
     };
-    let body = module.function_at(pc).map_or(pc, |function| function.body);
-    pc == body && line_at(pc).is_some()
-        || pc > body
-            && module.line_span(pc).is_some_and(|span| span.starts_statement)
-            && line_at(pc).is_some_and(|line| Some(line) != line_at(call_site(pc)))
+    let (line, body) = (line_at(pc)?, module.function_at(pc).map_or(pc, |function| function.body));
+    let starts_piece =
+        || module.line_span(pc).is_some_and(|span| span.starts_statement) && line_at(call_site(pc)) != Some(line);
+    (pc == body || pc > body && starts_piece()).then_some(line)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::{
-    Address, Column, Control, DeviceId, Dim3, DispatchId, Error, Event, FindingKind, GroupPhase, History, Lane,
+    Address, Age, Column, Control, DeviceId, Dim3, DispatchId, Error, Event, FindingKind, GroupPhase, History, Lane,
     LaneMask, MAX_LANES, Pc, Progress, Register, Result, Space, Unavailable, Wave, WaveId,
 };
 
@@ -22,6 +22,11 @@ pub trait Inspect {
 
     /// The block of GPU memory that holds `address`. With no wave, only global memory is searched.
     fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation>;
+
+    /// `None` on a back end that keeps no history.
+    fn age(&self, _wave: WaveId) -> Option<Age> {
+        None
+    }
 
     fn read_bytes(&self, wave: WaveId, lane: Lane, address: Address, size: usize) -> Result<Vec<u8>, Unavailable> {
         let column = self.read_memory(wave, LaneMask::only(lane), address.space, &[address.offset; MAX_LANES], size);
@@ -78,6 +83,17 @@ pub trait Device: Backend {
 
     /// Running and queued dispatches, after a bounded number of the latest finished ones.
     fn dispatches(&self) -> Vec<Progress>;
+
+    /// How many halted waves [`Backend::waves`] leaves out, on a device where each row is costly. Their arrivals are
+    /// judged when they are read.
+    fn unread_waves(&self) -> usize {
+        0
+    }
+
+    /// Reads waves until [`Backend::waves`] gives `count` of them, or all.
+    fn read_waves(&self, _count: usize) -> Result<()> {
+        Ok(())
+    }
 
     fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase;
 

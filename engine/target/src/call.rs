@@ -1,6 +1,6 @@
 //! Calling one of the program's functions in one lane.
 
-use crate::{Lane, Pc, WaveId};
+use crate::{Lane, Pc, Space, WaveId};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -17,7 +17,7 @@ pub struct Argument {
     pub passing: Passing,
 }
 
-/// How the host's calling convention passes a value. SPIR-V has its own types, and needs only the sizes.
+/// How a calling convention passes a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Passing {
     /// A class for each eight bytes. Empty for `void`.
@@ -26,6 +26,26 @@ pub enum Passing {
     Memory { size: usize, alignment: usize },
     /// An argument that is copied to the stack and passed as its address, such as a string literal.
     Temporary,
+    /// A pointer that holds an offset in a GPU's shared or private memory, for a parameter that takes any address.
+    Offset(Space),
+    /// By clang's rules for AMD's GPUs. SPIR-V has its own types, and needs only the size.
+    Gpu {
+        size: usize,
+        /// Whether it is a record that goes through memory once registers run short.
+        is_large: bool,
+        /// How many registers it counts as.
+        weight: usize,
+        /// What each register holds, if that is known.
+        parts: Option<Vec<Part>>,
+    },
+}
+
+/// Up to four bytes of a value, which are extended to fill a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub offset: usize,
+    pub size: usize,
+    pub signed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,7 +15,17 @@ pub trait History {
     fn origin(&mut self, through: Option<(WaveId, Lane)>, address: Address, size: u64) -> Result<Origin>;
 }
 
-/// Is given a lane's next instruction and the length of its call stack.
+/// Tells one moment of a wave's life from another, so that a judge can recognise what is replayed.
+#[derive(Clone, Copy, Debug)]
+pub struct Age {
+    /// It rises as the wave runs, and is the same each time that a moment is replayed.
+    pub steps: i64,
+    /// Whether the past is being searched, in any order, and not gone through.
+    pub is_looking_back: bool,
+}
+
+/// Is given a lane's next instruction and the length of its call stack. It is asked in the order of time, one stretch
+/// of the past after another, and the latest stretch first.
 pub type Landmark = Arc<dyn Fn(Pc, usize) -> bool + Send + Sync>;
 
 #[derive(Clone)]

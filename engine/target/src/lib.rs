@@ -22,13 +22,13 @@ pub use backend::{
     Allocation, Backend, CallSite, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, RegisterGroup,
     RegisterInfo, RegisterKind,
 };
-pub use call::{Argument, Call, Passing, RegisterClass};
+pub use call::{Argument, Call, Part, Passing, RegisterClass};
 pub use column::Column;
 pub use control::{Control, Judge, Lead, Others, Resume, Stride};
 pub use dispatch::{Dim3, Dispatch, GroupPhase, Progress};
 pub use error::{Error, Result, Unavailable};
 pub use event::{Event, ExitStatus, Image, ImageData, SourceText, Stream};
-pub use history::{History, Landmark, Moment, Origin, Rewind};
+pub use history::{Age, History, Landmark, Moment, Origin, Rewind};
 pub use ids::{Address, DeviceId, DispatchId, ModuleId, Pc, Register, Space, WaveId};
 pub use lanes::{Lane, LaneMask, MAX_LANES};
 pub use vendor::{Environment, HostTrap, Joining, ProgramFacts, Vendor};

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use lanescope_simt::{Gpu, WIDTHS};
 use lanescope_target::{
-    Address, Allocation, Backend, Call, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3,
+    Address, Age, Allocation, Backend, Call, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3,
     DispatchId, Error, Event, FindingKind, GroupPhase, History, Inspect, Instruction, Judge, Lane, LaneMask, Origin,
     Pc, Progress, Register, RegisterGroup, Result, Resume, Rewind, Space, Watch, WatchId, Watcher, Wave, WaveId,
 };
@@ -38,6 +38,10 @@ impl Inspect for BuiltinDevice {
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
         self.0.machine().call_stacks(wave)
+    }
+
+    fn age(&self, wave: WaveId) -> Option<Age> {
+        self.0.machine().age(wave)
     }
 
     fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {

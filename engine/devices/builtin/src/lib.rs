@@ -63,6 +63,7 @@ pub struct Builtin {
     // The server ends before its folder goes.
     _server: Server,
     folder: Folder,
+    gpu: Gpu,
 }
 
 impl Builtin {
@@ -85,7 +86,11 @@ impl Builtin {
 
     fn serve(gpu: Gpu, report: impl Fn(Report) + Send + Sync + 'static) -> Result<Self, Error> {
         let (folder, listener) = Folder::unpack().map_err(Error::Folder)?;
-        Ok(Self { _server: Server::start(listener, gpu, folder.path(), Box::new(report))?, folder })
+        Ok(Self { _server: Server::start(listener, gpu.clone(), folder.path(), Box::new(report))?, folder, gpu })
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
     }
 
     /// The variables to set, or with `None` to unset, in the environment that `lookup` describes.

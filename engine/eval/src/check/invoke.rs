@@ -12,7 +12,8 @@ use crate::error::{Result, refuse};
 use crate::node::{Invocation, Node, Op};
 use crate::scalar::Scalar;
 use crate::types::{
-    Class, alignment, classes_of, defined, is_non_trivial, is_reference, passing, record_of, same_type, scalar_type,
+    Class, alignment, classes_of, defined, gpu_passing, is_non_trivial, is_reference, passing, record_of, same_type,
+    scalar_type,
 };
 
 /// An argument, as the callee will get it.
@@ -171,8 +172,7 @@ impl Checker<'_> {
 
     fn raw_call(&self, function: Node, arguments: Vec<Passed>, result: &Type) -> Result<Node> {
         let classify = |ty: &Type, is_result| {
-            let whole = || Some(Passing::Memory { size: ty.size()? as usize, alignment: alignment(ty) as usize });
-            let found = passing(ty, is_result).or_else(|| whole().filter(|_| self.site.on_gpu));
+            let found = if self.site.on_gpu { gpu_passing(ty) } else { passing(ty, is_result) };
             found.ok_or_else(|| Error::Invalid(format!("it is not known how a `{ty}` is passed")))
         };
         let classified = |argument| match argument {

@@ -14,7 +14,7 @@ mod strings;
 use std::sync::Arc;
 
 use lanescope_symbols::{Frame, Place, Places, Type};
-use lanescope_target::{Lane, LaneMask};
+use lanescope_target::{Lane, LaneMask, Space};
 
 pub(crate) use batch::{Batch, Outcome, address_of, unknown_size};
 
@@ -112,6 +112,11 @@ pub(crate) fn values(node: &Node, scope: &Scope, origin: Origin) -> Values {
         Err(why) => Value::new(node.ty.clone(), Place::Unavailable(why), lane),
     };
     Values::new(node.ty.clone(), scope.lanes.iter().map(value))
+}
+
+/// The space that a pointer's value is an offset in.
+pub(crate) fn space_of(pointer: &Node, scope: &Scope, lane: Lane) -> Space {
+    Run::new(scope).only(LaneMask::only(lane)).pointer(pointer).0
 }
 
 /// One lane's value, with zeros for a vector's padding.

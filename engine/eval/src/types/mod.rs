@@ -3,6 +3,7 @@
 mod builtin;
 mod collection;
 mod fields;
+mod gpu_passing;
 mod layout;
 mod library;
 mod passing;
@@ -18,6 +19,7 @@ use lanescope_target::Space;
 pub use builtin::{builtin_type, scalar_type};
 pub use collection::{Collection, Keys, Links};
 pub use fields::{Field, Step, base_offset, classes_of, ends_in_name, fields, is_polymorphic};
+pub use gpu_passing::gpu_passing;
 pub use layout::alignment;
 pub use library::record;
 pub use passing::{is_non_trivial, passing};

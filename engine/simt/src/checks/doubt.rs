@@ -92,9 +92,22 @@ impl Doubts {
         self.write(lanes, out, 0, 8, doubt);
     }
 
+    /// Whether there is no doubt about any of these, which is what most instructions find.
+    #[inline(always)]
+    fn are_sure(&self, lanes: LaneMask, out: Col, inputs: &[Col]) -> bool {
+        inputs.iter().fold(self.any[out.0 as usize].0, |any, input| any | self.any[input.0 as usize].0) & lanes.0 == 0
+    }
+
     /// Zero-extends `size` bytes from `start` into `out`.
     #[inline(never)]
     pub fn copy(&mut self, lanes: LaneMask, out: Col, input: Col, start: usize, size: usize) {
+        if start + size > 8 || !self.are_sure(lanes, out, &[input]) {
+            self.copy_doubt(lanes, out, input, start, size);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_doubt(&mut self, lanes: LaneMask, out: Col, input: Col, start: usize, size: usize) {
         self.assign(lanes, out, self.read(lanes, input, start, size));
     }
 
@@ -111,6 +124,13 @@ impl Doubts {
 
     #[inline(never)]
     pub fn spread(&mut self, lanes: LaneMask, out: Col, inputs: &[Col], spread: Spread) {
+        if !self.are_sure(lanes, out, inputs) {
+            self.spread_doubt(lanes, out, inputs, spread);
+        }
+    }
+
+    #[inline(never)]
+    fn spread_doubt(&mut self, lanes: LaneMask, out: Col, inputs: &[Col], spread: Spread) {
         let (mut doubtful, mut source) = (LaneMask::NONE, 0);
         let mut add = |(more, from): (LaneMask, u64)| {
             if !(more - doubtful).is_empty() {

@@ -1,6 +1,8 @@
 //! The checks that cost time, and the tally that has each of their findings reported once.
 
 mod doubt;
+pub mod nan;
+mod order;
 mod race;
 mod stamps;
 
@@ -12,7 +14,8 @@ use lanescope_target::FindingKind;
 use parking_lot::Mutex;
 
 pub use self::doubt::{Doubt, Doubts, Spread};
-pub use self::race::{Conflict, Fences, Races, Touch};
+pub use self::order::{Fences, Location};
+pub use self::race::{Conflict, Races, Touch};
 use crate::wave::Fault;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,39 +1,19 @@
 //! Data races: two work-items touch a byte, one writes it, not both are atomic, and nothing orders them.
-//!
-//! Order comes from barriers, and from a release by the first that is followed by an atomic read by the second. One
-//! clock times all of these, in place of a vector for each work-item. That can miss a race where locks are mixed up,
-//! and never invents one.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use lanescope_target::{LaneMask, MAX_LANES, Pc};
+use lanescope_target::{Lane, LaneMask, Pc};
 
 use super::FastMap;
-use super::stamps::{PAGE_BYTES, Page, Shelf, Stamp};
-use crate::columns::each_lane;
-
-/// Set in the site of a stamp for an atomic access.
-const ATOMIC: u32 = 1 << 31;
-
-/// The spaces that a barrier orders.
-#[derive(Clone, Copy)]
-pub struct Fences {
-    pub local: bool,
-    pub global: bool,
-}
-
-impl Fences {
-    pub const ALL: Self = Self { local: true, global: true };
-}
+use super::order::{GroupClocks, Location, Order};
+use super::stamps::{ATOMIC, PAGE_BYTES, Page, Shelf, Stamp};
 
 /// One lane's access.
 #[derive(Clone, Copy)]
 pub struct Touch {
     pub lane: usize,
-    pub is_local: bool,
-    /// For local memory, the offset in the group's.
-    pub address: u64,
+    pub location: Location,
     pub size: u64,
     pub writes: bool,
     pub atomic: Option<Ordering>,
@@ -49,73 +29,52 @@ pub struct Conflict {
     pub was_atomic: bool,
 }
 
-/// The clocks of a resident group.
+/// The stamps of global memory.
 #[derive(Default)]
-struct GroupClocks {
-    items: Range<u32>,
-    /// Of its latest barrier for each space.
-    local: u32,
-    global: u32,
-    /// Of each wave's latest barrier of its own.
-    waves: Vec<u32>,
-    /// Of each work-item's latest fence, and of the latest atomic write that it has seen.
-    fenced: Vec<u32>,
-    acquired: Vec<u32>,
-    /// These are reused, so they hold the stamps of earlier groups too.
+struct Pages {
     pages: Vec<Page>,
+    numbers: FastMap<u64, usize>,
+    latest: Option<(u64, usize)>,
 }
 
-/// Whose earlier accesses a release makes visible.
-#[derive(Clone, Copy)]
-enum Level {
-    Item,
-    Wave,
-    Group,
+impl Pages {
+    #[inline]
+    fn get(&mut self, number: u64) -> &mut Page {
+        let index = match self.latest {
+            Some((latest, index)) if latest == number => index,
+            _ => *self.numbers.entry(number).or_insert_with(|| {
+                self.pages.push(Page::default());
+                self.pages.len() - 1
+            }),
+        };
+        self.latest = Some((number, index));
+        &mut self.pages[index]
+    }
 }
 
 pub struct Races {
-    group_size: u32,
-    width: u32,
-    order: Order,
-    /// Those of the other resident groups.
-    parked: FastMap<u64, GroupClocks>,
-    pages: Vec<Page>,
-    page_numbers: FastMap<u64, usize>,
-    latest_page: (u64, usize),
-    /// The clock of the latest atomic write at each address.
-    written: FastMap<u64, u32>,
+    shape: (u64, u8),
+    pub order: Order,
+    /// The running group's number, and the stamps of its local memory. These are reused by the next group.
+    group: Option<u64>,
+    local: Vec<Page>,
+    /// The other resident groups.
+    parked: FastMap<u64, (GroupClocks, Vec<Page>)>,
+    global: Pages,
     site_numbers: FastMap<u64, u32>,
     /// The hash and the stack of each.
     sites: Vec<(u64, Vec<Pc>)>,
 }
 
-/// What decides whether an access comes before the running wave's.
-struct Order {
-    clock: u32,
-    /// The running group's number and clocks, and the running wave's number.
-    number: Option<u64>,
-    group: GroupClocks,
-    wave: u32,
-    released: FastMap<u64, u32>,
-}
-
 impl Races {
     pub fn new(group_size: u64, width: u8) -> Self {
         Self {
-            group_size: group_size as u32,
-            width: width.into(),
-            order: Order {
-                clock: 1,
-                number: None,
-                group: GroupClocks::default(),
-                wave: 0,
-                released: FastMap::default(),
-            },
+            shape: (group_size, width),
+            order: Order::new(group_size as u32, width.into()),
+            group: None,
+            local: Vec::new(),
             parked: FastMap::default(),
-            pages: Vec::new(),
-            page_numbers: FastMap::default(),
-            latest_page: (u64::MAX, 0),
-            written: FastMap::default(),
+            global: Pages::default(),
             site_numbers: FastMap::default(),
             sites: Vec::new(),
         }
@@ -123,46 +82,24 @@ impl Races {
 
     /// Everything that follows is done by this wave.
     pub fn switch_to(&mut self, group: u64, wave: usize) {
-        let order = &mut self.order;
-        order.wave = wave as u32;
-        if order.number == Some(group) {
+        if self.order.is_spent() {
+            *self = Self::new(self.shape.0, self.shape.1);
+        }
+        self.order.wave = wave as u32;
+        if self.group == Some(group) {
             return;
         }
-        if let Some(number) = order.number.replace(group) {
-            self.parked.insert(number, std::mem::take(&mut order.group));
+        if let Some(number) = self.group.replace(group) {
+            self.parked.insert(number, (std::mem::take(&mut self.order.group), std::mem::take(&mut self.local)));
         }
-        if let Some(clocks) = self.parked.remove(&group) {
-            order.group = clocks;
-            return;
-        }
-        let (first, clocks) = ((group as u32).wrapping_mul(self.group_size), &mut order.group);
-        (clocks.items, clocks.local, clocks.global) = (first..first.saturating_add(self.group_size), 0, 0);
-        for list in [&mut clocks.waves, &mut clocks.fenced, &mut clocks.acquired] {
-            list.clear();
-            list.resize(self.group_size as usize + MAX_LANES, 0);
+        match self.parked.remove(&group) {
+            Some(parked) => (self.order.group, self.local) = parked,
+            None => self.order.start_group(group),
         }
     }
 
     pub fn end_group(&mut self) {
-        self.order.number = None;
-    }
-
-    pub fn barrier(&mut self, fences: Fences) {
-        let (now, group) = (self.order.tick(), &mut self.order.group);
-        group.local = if fences.local { now } else { group.local };
-        group.global = if fences.global { now } else { group.global };
-        share(&mut group.acquired);
-    }
-
-    pub fn wave_barrier(&mut self) {
-        let (now, first) = (self.order.tick(), (self.order.wave * self.width) as usize);
-        self.order.group.waves[self.order.wave as usize] = now;
-        share(&mut self.order.group.acquired[first..][..self.width as usize]);
-    }
-
-    pub fn fence(&mut self, lanes: LaneMask) {
-        let (now, first) = (self.order.tick(), (self.order.wave * self.width) as usize);
-        each_lane(lanes, |lane| self.order.group.fenced[first + lane] = now);
+        self.group = None;
     }
 
     /// The number of an instruction with its callers.
@@ -178,80 +115,96 @@ impl Races {
         &self.sites[site as usize]
     }
 
-    /// Records an access, and returns what it races with. A race with a read is preferred, since writes may agree.
+    /// Records the plain reads of global memory that need no thought: those of a kernel's inputs, which nobody has
+    /// written. Returns the lanes that still have to [`touch`](Self::touch).
     #[inline]
-    pub fn touch(&mut self, touch: Touch) -> Option<Conflict> {
-        let index = self.order.wave * self.width + touch.lane as u32;
-        if touch.atomic.is_some() {
-            let seen = self.written.get(&touch.address).copied().unwrap_or(0);
-            let acquired = &mut self.order.group.acquired[index as usize];
-            *acquired = seen.max(*acquired);
+    pub fn skim(&mut self, lanes: LaneMask, addresses: &[u64], is_uniform: bool, size: u64, site: u32) -> LaneMask {
+        let Some(first) = lanes.lowest().filter(|_| self.order.is_isolated()) else { return lanes };
+        let (order, mut left, mut rest) = (&self.order, lanes, LaneMask::NONE);
+        if is_uniform && self.global.get(addresses[first.index()] / PAGE_BYTES).is_unwritten() {
+            // Whoever writes there later differs from one of any two.
+            left = LaneMask::only(first) | LaneMask::only(Lane(lanes.span() as u8 - 1));
         }
-        let (mut address, end, mut conflict) = (touch.address, touch.address + touch.size, None);
+        while let Some(lane) = left.lowest() {
+            let start = addresses[lane.index()] / PAGE_BYTES * PAGE_BYTES;
+            let Some((latest, others)) = self.global.get(start / PAGE_BYTES).reads_of_unwritten_words() else {
+                return rest | left;
+            };
+            while let Some(lane) = left.lowest() {
+                let offset = addresses[lane.index()].wrapping_sub(start);
+                if offset >= PAGE_BYTES {
+                    break;
+                }
+                let (own, cell) = (order.stamp(lane.index(), site), offset as usize / 4);
+                // With a read by another group on its second shelf, a cell has no use for the one that is replaced.
+                let is_replaceable = |cell: usize| {
+                    latest.get(cell).is_some_and(|latest| latest.clock == 0 || latest.item == own.item)
+                        || others.get(cell).is_some_and(|&other| other.clock != 0 && !order.is_mate(other))
+                };
+                let cells = cell..cell + size as usize / 4;
+                match size {
+                    4 if offset % 4 == 0 && is_replaceable(cell) => latest[cell] = own,
+                    5.. if (offset | size) % 4 == 0 && cells.clone().all(is_replaceable) => latest[cells].fill(own),
+                    _ => rest |= LaneMask::only(lane),
+                }
+                left.0 &= left.0 - 1;
+            }
+        }
+        rest
+    }
+
+    /// Records an access, unless it races and `is_known` is false: the instruction may then be refused, and has to
+    /// find the same when it runs again. A race with a read is preferred, since writes may agree.
+    #[inline]
+    pub fn touch(&mut self, touch: Touch, is_known: bool) -> Option<Conflict> {
+        let Touch { lane, location, .. } = touch;
+        if let Some(ordering) = touch.atomic {
+            self.order.read(lane, location, ordering);
+        }
+        let (mut address, end) = (location.address, location.address + touch.size);
         while address < end {
             let (page, offset) = (address / PAGE_BYTES, address % PAGE_BYTES);
             let size = (end - address).min(PAGE_BYTES - offset);
-            conflict = conflict.or(self.touch_page(page, offset as usize..(offset + size) as usize, index, touch));
+            if let Some(conflict) = self.touch_page(page, offset as usize..(offset + size) as usize, touch, is_known) {
+                return Some(conflict);
+            }
             address += size;
         }
-        if let Some(ordering) = touch.atomic.filter(|_| touch.writes) {
-            self.release(touch.address, index, ordering);
+        match touch.atomic {
+            Some(ordering) if touch.writes => self.order.write(lane, location, ordering),
+            None if touch.writes && !location.is_local => self.order.note_global_write(),
+            _ => {}
         }
-        conflict
+        None
     }
 
     #[inline(always)]
-    fn touch_page(&mut self, number: u64, bytes: Range<usize>, index: u32, touch: Touch) -> Option<Conflict> {
-        let Order { clock, group, wave, released, .. } = &mut self.order;
-        let page = if touch.is_local {
-            if group.pages.len() <= number as usize {
-                group.pages.resize_with(number as usize + 1, Page::default);
+    fn touch_page(&mut self, number: u64, bytes: Range<usize>, touch: Touch, is_known: bool) -> Option<Conflict> {
+        let page = if touch.location.is_local {
+            if self.local.len() <= number as usize {
+                self.local.resize_with(number as usize + 1, Page::default);
             }
-            &mut group.pages[number as usize]
+            &mut self.local[number as usize]
         } else {
-            if self.latest_page.0 != number {
-                let index = *self.page_numbers.entry(number).or_insert(self.pages.len());
-                self.pages.resize_with(self.pages.len().max(index + 1), Page::default);
-                self.latest_page = (number, index);
-            }
-            &mut self.pages[self.latest_page.1]
+            self.global.get(number)
         };
-        let (items, width, size) = (group.items.clone(), self.width, self.group_size);
-        let own = Stamp {
-            item: items.start.wrapping_add(index),
-            clock: *clock,
-            site: touch.site | touch.atomic.map_or(0, |_| ATOMIC),
+        let order = &self.order;
+        let own = order.stamp(touch.lane, touch.site | touch.atomic.map_or(0, |_| ATOMIC));
+        let is_ordered = |earlier: Stamp| order.precedes(earlier, touch.lane, touch.location);
+        let shelves = match (is_known, touch.writes) {
+            (true, _) => &[][..],
+            (false, true) => &[Shelf::Read, Shelf::OtherRead, Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write],
+            (false, false) => &[Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write],
         };
-        let (barrier, acquired) =
-            (if touch.is_local { group.local } else { group.global }, group.acquired[index as usize]);
-        let (first, wave_barrier) = (items.start.wrapping_add(*wave * width), group.waves[*wave as usize]);
-        let is_ordered = |earlier: Stamp| {
-            let is_released = || {
-                LEVELS.iter().any(|&level| released.get(&level.key(earlier.item, size, width)) > Some(&earlier.clock))
-            };
-            let is_mate = items.contains(&earlier.item);
-            earlier.item == own.item
-                || if is_mate { earlier.clock < barrier } else { touch.is_local }
-                || (is_mate && earlier.item.wrapping_sub(first) < width && earlier.clock < wave_barrier)
-                || (earlier.clock < acquired && (earlier.site & ATOMIC != 0 || is_released()))
-        };
-        let mut conflict = None;
         for cell in page.cells(bytes) {
-            let mut against = |shelf: Shelf, wrote: bool| {
-                let earlier = page
-                    .get(shelf, cell)
-                    .filter(|earlier| earlier.site & own.site & ATOMIC == 0 && !is_ordered(*earlier));
-                if let (None, Some(Stamp { item, site, .. })) = (conflict, earlier) {
-                    conflict = Some(Conflict { item, site: site & !ATOMIC, wrote, was_atomic: site & ATOMIC != 0 });
+            for &shelf in shelves {
+                if let Some(earlier) = page.get(shelf, cell)
+                    && !(earlier.is_atomic() && own.is_atomic() || is_ordered(earlier))
+                {
+                    let (wrote, was_atomic) = (!matches!(shelf, Shelf::Read | Shelf::OtherRead), earlier.is_atomic());
+                    return Some(Conflict { item: earlier.item, site: earlier.site & !ATOMIC, wrote, was_atomic });
                 }
-            };
-            if touch.writes {
-                against(Shelf::Read, false);
-                against(Shelf::OtherRead, false);
             }
-            against(Shelf::Atomic, true);
-            against(Shelf::OtherAtomic, true);
-            against(Shelf::Write, true);
             let (shelf, other) = match (touch.writes, touch.atomic) {
                 (true, None) => (Shelf::Write, None),
                 (true, Some(_)) => (Shelf::Atomic, Some(Shelf::OtherAtomic)),
@@ -260,55 +213,12 @@ impl Races {
             // An access by another group is worth more than one by this, which a barrier may yet order.
             if let Some((other, latest)) = other.and_then(|other| Some((other, page.get(shelf, cell)?)))
                 && !is_ordered(latest)
-                && (!items.contains(&latest.item) || page.get(other, cell).is_none_or(is_ordered))
+                && (!order.is_mate(latest) || page.get(other, cell).is_none_or(is_ordered))
             {
                 page.set(other, cell, latest);
             }
             page.set(shelf, cell, own);
         }
-        conflict
+        None
     }
-
-    fn release(&mut self, address: u64, index: u32, ordering: Ordering) {
-        let now = self.order.tick();
-        let Order { group, wave, released, .. } = &mut self.order;
-        let own =
-            if matches!(ordering, Ordering::Relaxed | Ordering::Acquire) { group.fenced[index as usize] } else { now };
-        for (level, clock) in
-            LEVELS.into_iter().zip([own, group.waves[*wave as usize], group.global]).filter(|(_, clock)| *clock > 0)
-        {
-            let known = released
-                .entry(level.key(group.items.start.wrapping_add(index), self.group_size, self.width))
-                .or_default();
-            *known = clock.max(*known);
-        }
-        // It has seen its own write. SYCL's reductions count on that, across a barrier for local memory alone.
-        group.acquired[index as usize] = now;
-        self.written.insert(address, now);
-    }
-}
-
-const LEVELS: [Level; 3] = [Level::Item, Level::Wave, Level::Group];
-
-impl Level {
-    fn key(self, item: u32, group_size: u32, width: u32) -> u64 {
-        let first = match self {
-            Self::Item => item,
-            Self::Wave => item - item % group_size % width,
-            Self::Group => item - item % group_size,
-        };
-        (self as u64) << 32 | u64::from(first)
-    }
-}
-
-impl Order {
-    fn tick(&mut self) -> u32 {
-        self.clock = self.clock.saturating_add(1);
-        self.clock
-    }
-}
-
-/// What one has seen, all have.
-fn share(acquired: &mut [u32]) {
-    acquired.fill(acquired.iter().copied().max().unwrap_or(0));
 }

@@ -5,6 +5,9 @@ use std::ops::Range;
 pub const PAGE_BYTES: u64 = 1024;
 const WORD_SHIFT: u32 = 2;
 
+/// Set in the site of a stamp for an atomic access.
+pub const ATOMIC: u32 = 1 << 31;
+
 /// One access by one work-item.
 #[derive(Clone, Copy, Default)]
 pub struct Stamp {
@@ -13,6 +16,13 @@ pub struct Stamp {
     /// 0 for no access.
     pub clock: u32,
     pub site: u32,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn is_atomic(self) -> bool {
+        self.site & ATOMIC != 0
+    }
 }
 
 /// The stamps that a cell keeps. Of reads and of atomic writes it keeps two, the latest and one that is not ordered
@@ -46,6 +56,18 @@ impl Page {
             self.refine();
         }
         bytes.start >> self.shift..bytes.end >> self.shift
+    }
+
+    #[inline]
+    pub fn is_unwritten(&self) -> bool {
+        self.shelves[Shelf::Write as usize].is_empty() && self.shelves[Shelf::Atomic as usize].is_empty()
+    }
+
+    /// Its two shelves of reads, if it has no others and its cells are words. Either may be empty.
+    #[inline]
+    pub fn reads_of_unwritten_words(&mut self) -> Option<(&mut [Stamp], &[Stamp])> {
+        let (is_fit, [_, latest, others, ..]) = (self.is_unwritten() && self.shift == WORD_SHIFT, &mut self.shelves);
+        is_fit.then_some((latest, others))
     }
 
     #[cold]

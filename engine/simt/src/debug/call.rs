@@ -22,7 +22,7 @@ impl Machine {
         let before = schedule.groups[seat.group].clone();
         let stopped = &before.waves[seat.wave].state;
         stopped.paths.position_of(call.lane).ok_or(Unavailable::Exited)?;
-        let callee = schedule.plan.code.callee(call)?;
+        let callee = schedule.plan.code.callee(call, &schedule.plan.arguments)?;
         let kept = schedule.plan.code.layout();
         let columns: Vec<_> = kept
             .privates
@@ -87,6 +87,9 @@ impl Machine {
             let state = &mut own.waves[seat.wave].state;
             changed.into_iter().for_each(|column| state.columns.set(column, lane, after.columns.get(column, lane)));
             state.written.copy_from_slice(&after.written[..stopped.written.len()]);
+            for (unwritten, (old, new)) in own.unwritten.iter_mut().zip(own.local.iter().zip(&group.local)) {
+                *unwritten &= old == new;
+            }
             own.local.clone_from(&group.local);
             if let Some(open) = &mut schedule.observer.journal {
                 open.append(journal.by_debugger());

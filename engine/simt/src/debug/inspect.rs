@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use lanescope_target::{
-    Address, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Pc, Register, Space, Unavailable, WaveId,
+    Address, Age, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Pc, Register, Space, Unavailable, WaveId,
 };
 
 use super::Machine;
@@ -44,6 +44,11 @@ impl Inspect for Machine {
             positions.map(|position| CallStack { lanes: position.lanes, pcs: run.schedule.plan.code.stack(position) })
         });
         Some(stacks.collect())
+    }
+
+    fn age(&self, wave: WaveId) -> Option<Age> {
+        let (run, seat) = self.resident(wave).filter(|(run, _)| run.record.is_some())?;
+        Some(Age { steps: run.schedule.wave(seat).steps, is_looking_back: self.is_looking_back })
     }
 
     fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {

@@ -21,12 +21,11 @@ impl Following {
     /// Whether the stride is over, with the lane active at `pc`.
     fn has_arrived(&self, pc: Pc) -> bool {
         match &self.lead.stride {
-            Stride::Rejoin => true,
             _ if !self.moved => false,
             Stride::Instruction => true,
             Stride::Within(range) => !range.contains(&pc),
             Stride::To(places) => places.contains(&pc),
-            Stride::Free => false,
+            _ => false,
         }
     }
 }

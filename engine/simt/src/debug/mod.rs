@@ -4,6 +4,7 @@ mod call;
 mod control;
 mod inspect;
 mod lead;
+mod manual;
 mod origin;
 mod rewind;
 mod run;
@@ -21,6 +22,7 @@ use lanescope_target::{DispatchId, Event, FindingKind, Judge, Pc, Progress, Watc
 use parking_lot::{Condvar, MutexGuard};
 
 use self::lead::Following;
+pub use self::manual::{Moved, RegisterFile};
 use self::rewind::{Found, Search};
 use self::run::Run;
 use self::turns::Gathering;
@@ -73,6 +75,8 @@ pub struct Machine {
     /// Wakes the threads that load and launch.
     changed: Arc<Condvar>,
     is_shut_down: bool,
+    /// Whether judges are being asked about the past for a way back, and not on a way forward.
+    is_looking_back: bool,
 }
 
 /// Counts of the programs that have come this far.
@@ -106,6 +110,7 @@ impl Machine {
             waker: Waker::noop().clone(),
             changed: Arc::default(),
             is_shut_down: false,
+            is_looking_back: false,
         }
     }
 
@@ -249,13 +254,14 @@ impl Machine {
                 self.ledger.dispatched(plan, record.into_journals(&mut run.schedule), is_complete);
                 self.trim_ledger();
             }
-            let id = run.id();
+            let (id, caveat) = (run.id(), run.schedule.plan.caveat(self.setting.checks));
             self.outcomes.insert(
                 id,
                 Ok(Outcome {
                     output: Output::join(&[run.schedule.output]),
                     findings: Vec::new(),
                     failure: run.failure,
+                    caveat,
                 }),
             );
             self.changed.notify_all();

@@ -37,6 +37,7 @@ pub struct Gathering {
 impl Machine {
     /// Does a bounded amount of work. There is at least one run.
     pub(super) fn take_turn(&mut self) {
+        self.is_looking_back = matches!(self.mode, Mode::Rewinding(..));
         match std::mem::replace(&mut self.mode, Mode::Free) {
             Mode::Halted => self.mode = Mode::Halted,
             Mode::Free => self.run_freely(),

@@ -1,18 +1,19 @@
 //! Loads, stores and atomics. A lane's stack is private variable 0, and its group's shared memory is one segment.
 
-use std::sync::atomic::Ordering;
-
 use lanescope_target::LaneMask;
 
 use super::alu::merge_half;
-use super::hostcall;
 use super::instruction::{Encoding, Instruction, Operand, PRIVATE_APERTURE, SHARED_APERTURE};
 use super::maths::joined;
 use super::opcodes::{Atomic, Half, Transfer};
 use super::state::Registers;
 use super::value::{LANES, Row, Type, blend};
+use super::{checks, hostcall};
+use crate::checks::Doubt;
 use crate::columns::{Col, each_lane, sign_extend};
-use crate::memory::{Access, Bus, Field, LOCAL_SEGMENT, local_address, private_address, word_from, word_into};
+use crate::memory::{
+    Access, Bus, Field, LOCAL_SEGMENT, Pointee, Reach, local_address, private_address, word_from, word_into,
+};
 use crate::wave::{Fault, WaveState};
 
 /// An instruction may have two addresses.
@@ -129,6 +130,13 @@ impl Port<'_, '_> {
                 }
             }
         }
+        if let (Some(shadow), Some(doubts)) = (&registers.shadow, self.wave.columns.doubts_mut()) {
+            let is_wide = matches!(instruction.encoding, Encoding::Flat | Encoding::Global);
+            let lanes = shadow.lanes(each, 1 + u16::from(is_wide && base == Operand::NULL))
+                | shadow.lanes(base, 1 + u16::from(is_wide));
+            let doubt = (lanes != 0).then(|| Doubt::whole(LaneMask(lanes.into()), 0));
+            doubts.assign(LaneMask::below(LANES), pointer, doubt);
+        }
     }
 
     /// Every address is checked before any is used.
@@ -149,8 +157,11 @@ impl Port<'_, '_> {
         if let Some((_, service)) = ABSENT_SERVICES.get(aperture.wrapping_sub(ABSENT_APERTURE) as usize) {
             return Err(Fault::new(lanes, format!("unsupported request: the built-in GPU lacks {service}")));
         }
-        // Machine code does not say how an atomic is ordered, so each counts as the strongest.
-        let access = if instruction.is_atomic { access.atomic(Ordering::SeqCst) } else { access };
+        let ordering = || checks::ordering(instruction, self.bus.observer.races.as_ref());
+        let access = if instruction.is_atomic { access.atomic(ordering()) } else { access };
+        if self.registers.shadow.is_some() {
+            self.trust_stored(instruction, transfer, lanes)?;
+        }
         let mut reaches = [None; 2];
         for (reach, &pointer) in reaches.iter_mut().zip(pointers) {
             *reach = Some(self.bus.admit(self.wave, lanes, pointer, access)?);
@@ -165,8 +176,65 @@ impl Port<'_, '_> {
                     wave.columns.set(Col::SCRATCH, lane, old);
                 }),
             });
+            if let (Transfer::Atomic(atomic), Some(_)) = (transfer, &self.registers.shadow) {
+                self.follow_atomic(instruction, atomic, lanes, reach);
+            }
+        }
+        if self.registers.shadow.is_some() {
+            self.follow_stack(instruction, transfer, lanes);
         }
         Ok(())
+    }
+
+    /// Refuses to store a value of which nothing was written in global memory.
+    #[inline(never)]
+    fn trust_stored(&mut self, instruction: &Instruction, transfer: Transfer, lanes: LaneMask) -> Result<(), Fault> {
+        let (size, start) = match transfer {
+            Transfer::Store { size, half, .. } if !instruction.is_piece => (size, half.offset()),
+            Transfer::Atomic(atomic) => (atomic.size, 0),
+            _ => return Ok(()),
+        };
+        let Some(shadow) = &self.registers.shadow else { return Ok(()) };
+        let doubtful = shadow.throughout(lanes, instruction.sources[1], start, size.into());
+        self.bus.trust_global(self.wave, doubtful, POINTERS[0], 0)
+    }
+
+    /// A cell stays as unwritten as it was, and so is its old value, unless it has been replaced.
+    #[inline(never)]
+    fn follow_atomic(&mut self, instruction: &Instruction, atomic: Atomic, lanes: LaneMask, reach: Reach) {
+        let (field, name) = (Field { offset: 0, size: atomic.size }, instruction.opcode.name);
+        if name.contains("_swap") || name.contains("xchg") {
+            self.bus.store_doubt(self.wave, lanes, POINTERS[0], reach, field, Col::SCRATCH);
+        } else {
+            self.bus.load_doubt(self.wave, lanes, POINTERS[0], reach, field, Col::SCRATCH);
+            self.collect(instruction.destination, lanes, atomic.size, false, Half::Whole);
+        }
+    }
+
+    /// Tells the shadow what a transfer has done on the stack.
+    #[inline(never)]
+    fn follow_stack(&mut self, instruction: &Instruction, transfer: Transfer, lanes: LaneMask) {
+        let (Registers { shadow: Some(shadow), vector, .. }, columns) = (&mut *self.registers, &self.wave.columns)
+        else {
+            return;
+        };
+        let offset = |address: u64| (address ^ private(0)) as u32;
+        let slot = (instruction.encoding == Encoding::Scratch && instruction.sources[0] == Operand::NULL)
+            .then(|| offset(columns.first(lanes, POINTERS[0])));
+        match (transfer, slot) {
+            (Transfer::Load { size: 4, .. }, Some(slot)) if let Some(index) = instruction.destination.vector() => {
+                shadow.unspill(slot, index, &vector[index], lanes)
+            }
+            (Transfer::Store { size: 4, .. }, Some(slot)) if let Some(index) = instruction.sources[1].vector() => {
+                shadow.spill(slot, index, &vector[index])
+            }
+            _ => {}
+        }
+        if let Transfer::Store { size, .. } = transfer {
+            let addresses = lanes.iter().map(|lane| columns.get(POINTERS[0], lane.index()));
+            let highest = addresses.filter(|&address| Pointee::of(address) == Pointee::Private(0)).max();
+            highest.into_iter().for_each(|address| shadow.grow_stack(offset(address) + u32::from(size)));
+        }
     }
 
     #[cold]
@@ -228,9 +296,13 @@ impl Port<'_, '_> {
     #[inline]
     fn stage(&mut self, data: Operand, field: Field, half: Half) {
         let [low, high] = [0, 1].map(|word| self.registers.row(data, Type::B32, 0, field.offset as usize / 4 + word));
-        let (shift, mask) = (if half == Half::High { 16 } else { 0 }, u64::MAX >> (64 - 8 * field.size));
+        let (shift, mask) = (8 * half.offset(), u64::MAX >> (64 - 8 * field.size));
         for (lane, value) in self.wave.columns.column_mut(Col::SCRATCH)[..LANES].iter_mut().enumerate() {
             *value = joined(high[lane], low[lane]) >> shift & mask;
+        }
+        if let (Some(shadow), Some(doubts)) = (&self.registers.shadow, self.wave.columns.doubts_mut()) {
+            let (lanes, start) = (LaneMask(self.registers.exec().into()), field.offset as usize + half.offset());
+            shadow.stage(lanes, data, start, field.size.into(), doubts);
         }
     }
 
@@ -239,17 +311,26 @@ impl Port<'_, '_> {
     fn collect(&mut self, destination: Operand, lanes: LaneMask, size: u8, signed: bool, half: Half) {
         let extend = |value: u64| if signed { sign_extend(value, 8 * u32::from(size)) as u64 } else { value };
         let Some(first) = destination.vector() else {
-            let value = extend(self.wave.columns.first(lanes, Col::SCRATCH));
-            return self.registers.write(destination, if size == 8 { Type::B64 } else { Type::B32 }, value);
-        };
-        let column = &self.wave.columns.column(Col::SCRATCH)[..LANES];
-        for word in 0..usize::from(size.div_ceil(4)) {
-            let mut row: Row = std::array::from_fn(|lane| (extend(column[lane]) >> (32 * word)) as u32);
-            let target = &mut self.registers.vector[first + word];
-            if half != Half::Whole {
-                merge_half(&mut row, target, half == Half::High);
+            let (value, kind) =
+                (extend(self.wave.columns.first(lanes, Col::SCRATCH)), if size == 8 { Type::B64 } else { Type::B32 });
+            if let Some(shadow) = self.registers.shadow.as_mut().filter(|_| destination != Operand::NULL) {
+                (0..kind.registers()).for_each(|word| shadow.clear(destination.plus(word), u32::MAX));
             }
-            blend(target, &row, lanes.0 as u32);
+            return self.registers.write(destination, kind, value);
+        };
+        for word in 0..usize::from(size.div_ceil(4)) {
+            let place = |column: &[u64], target: &mut Row| {
+                let column = &column[..LANES];
+                let mut row: Row = std::array::from_fn(|lane| (extend(column[lane]) >> (32 * word)) as u32);
+                if half != Half::Whole {
+                    merge_half(&mut row, target, half == Half::High);
+                }
+                blend(target, &row, lanes.0 as u32);
+            };
+            place(self.wave.columns.column(Col::SCRATCH), &mut self.registers.vector[first + word]);
+            if let (Some(shadow), Some(doubts)) = (&mut self.registers.shadow, self.wave.columns.doubts()) {
+                shadow.collect(first + word, lanes, doubts.read(lanes, Col::SCRATCH, 0, size.into()), place);
+            }
         }
     }
 }

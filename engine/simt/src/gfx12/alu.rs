@@ -10,15 +10,24 @@ use super::state::Registers;
 use super::value::{BITS, LANES, Row, Rows, Type, blend};
 
 #[inline(always)]
-pub fn scalar(registers: &mut Registers, instruction: &Instruction, compute: fn(&[u64; 3]) -> (u64, bool)) {
-    let (opcode, mut sources) = (instruction.opcode, [0; 3]);
-    let flush =
-        |kind, bits: u64| if kind == Type::F32 && registers.flushes { flushed(bits as u32).into() } else { bits };
-    for ((source, &kind), operand) in sources.iter_mut().zip(opcode.sources).zip(instruction.sources) {
-        *source = flush(kind, registers.read(operand, kind, instruction.literal));
+fn flush(registers: &Registers, kind: Type, bits: u64) -> u64 {
+    if kind == Type::F32 && registers.flushes { flushed(bits as u32).into() } else { bits }
+}
+
+#[inline(always)]
+pub fn scalar_sources(registers: &Registers, instruction: &Instruction) -> [u64; 3] {
+    let mut sources = [0; 3];
+    for ((source, &kind), operand) in sources.iter_mut().zip(instruction.opcode.sources).zip(instruction.sources) {
+        *source = flush(registers, kind, registers.read(operand, kind, instruction.literal));
     }
+    sources
+}
+
+#[inline(always)]
+pub fn scalar(registers: &mut Registers, instruction: &Instruction, compute: fn(&[u64; 3]) -> (u64, bool)) {
+    let (opcode, sources) = (instruction.opcode, scalar_sources(registers, instruction));
     let (result, flag) = compute(&sources);
-    let mut result = flush(opcode.result, result);
+    let mut result = flush(registers, opcode.result, result);
     if opcode.sets_flag {
         registers.scc = flag;
     }
@@ -29,15 +38,15 @@ pub fn scalar(registers: &mut Registers, instruction: &Instruction, compute: fn(
     registers.write(instruction.destination, opcode.result, result);
 }
 
-/// False if the instruction has modifiers whose effect is not known. It has then done nothing.
-#[inline]
-pub fn vector(
-    registers: &mut Registers,
+/// Computes a result without keeping it, and returns the lanes that are to get it. `None` if the instruction has
+/// modifiers whose effect is not known.
+#[inline(always)]
+pub fn evaluate(
+    registers: &Registers,
     instruction: &Instruction,
     compute: fn(&mut Rows),
     [rows, other]: &mut [Rows; 2],
-) -> bool {
-    let (opcode, mut lanes) = (instruction.opcode, registers.exec());
+) -> Option<u32> {
     fetch(registers, instruction, rows);
     if instruction.modifiers == Modifiers::default()
         && instruction.shuffle.is_none()
@@ -45,10 +54,21 @@ pub fn vector(
         && !registers.flushes
     {
         compute(rows);
-    } else {
-        let Some(enabled) = modified(registers, instruction, compute, rows, other) else { return false };
-        lanes &= enabled;
+        return Some(registers.exec());
     }
+    Some(registers.exec() & modified(registers, instruction, compute, rows, other)?)
+}
+
+/// False if it cannot be evaluated. It has then done nothing.
+#[inline(always)]
+pub fn vector(
+    registers: &mut Registers,
+    instruction: &Instruction,
+    compute: fn(&mut Rows),
+    both: &mut [Rows; 2],
+) -> bool {
+    let Some(lanes) = evaluate(registers, instruction, compute, both) else { return false };
+    let (opcode, [rows, other]) = (instruction.opcode, both);
     // Both halves of a pair read before either writes.
     if let Some(partner) = &instruction.partner
         && let Effect::Vector(compute) = partner.opcode.effect

@@ -36,6 +36,7 @@ pub fn all(code: &[u8]) -> Vec<Instruction> {
         }
     }
     mark_atomics(&mut instructions);
+    mark_pieces(&mut instructions);
     instructions
 }
 
@@ -45,13 +46,31 @@ fn mark_atomics(instructions: &mut [Instruction]) {
     let mut swapped = None;
     for instruction in instructions.iter_mut().rev().filter(|instruction| instruction.encoding != Encoding::Scratch) {
         let Effect::Transfer(transfer) = instruction.opcode.effect else { continue };
-        let has_scope =
-            matches!(instruction.encoding, Encoding::Flat | Encoding::Global) && instruction.literal & 3 != 0;
+        let has_scope = instruction.has_wide_scope();
         (instruction.is_atomic, swapped) = match transfer {
             Transfer::Load { size, .. } => (has_scope || swapped == Some(size), None),
             Transfer::Store { .. } => (has_scope, None),
             Transfer::Atomic(atomic) => (true, atomic.compares.then_some(atomic.size)),
         };
+    }
+}
+
+/// A large record is copied by stores of the greatest size and one for the rest, with no load between them.
+fn mark_pieces(instructions: &mut [Instruction]) {
+    let mut previous: Option<(u8, &mut Instruction)> = None;
+    for instruction in instructions.iter_mut().filter(|instruction| instruction.encoding != Encoding::Scratch) {
+        match instruction.opcode.effect {
+            Effect::Transfer(Transfer::Store { size, .. }) => {
+                if let Some((_, other)) = previous.filter(|(other, _)| size.max(*other) == 16) {
+                    (other.is_piece, instruction.is_piece) = (true, true);
+                }
+                previous = Some((size, instruction));
+            }
+            Effect::Transfer(_) | Effect::Control(Control::Branch(_) | Control::SwapPc | Control::End) => {
+                previous = None
+            }
+            _ => {}
+        }
     }
 }
 
@@ -83,6 +102,7 @@ fn blank(opcode: &'static Opcode, encoding: Encoding, words: u8) -> Instruction 
         immediate: 0,
         steers: false,
         is_atomic: false,
+        is_piece: false,
         partner: None,
     }
 }

@@ -15,7 +15,7 @@ pub const ADDRESS: u64 = (APERTURE as u64) << 32;
 const HEADER: usize = 0x40;
 const DOORBELL: usize = 0x80;
 const PAYLOAD: usize = 0x100;
-const SIZE: usize = PAYLOAD + 64 * 64;
+pub const SIZE: usize = PAYLOAD + 64 * 64;
 
 const PRINT_SERVICE: u32 = 2;
 const BEGINS: u64 = 1;

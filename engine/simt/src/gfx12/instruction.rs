@@ -148,10 +148,17 @@ pub struct Instruction {
     pub steers: bool,
     /// Whether a transfer may meet others at its address without a race.
     pub is_atomic: bool,
+    /// Whether a store looks like one of several that copy a record, so that it may hold nothing but padding.
+    pub is_piece: bool,
     pub partner: Option<Box<Instruction>>,
 }
 
 impl Instruction {
+    /// Whether a transfer is to be seen beyond one unit's cache.
+    pub fn has_wide_scope(&self) -> bool {
+        matches!(self.encoding, Encoding::Flat | Encoding::Global) && self.literal & 3 != 0
+    }
+
     /// One more than the highest vector register that it may touch.
     pub fn vector_reach(&self) -> usize {
         let own = self.sources.into_iter().chain([self.destination]).filter_map(Operand::vector).map(|index| index + 4);

@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Address, Column, Dim3, Lane, LaneMask, Pc, Register, RegisterGroup, Space, Unavailable};
+use lanescope_target::{
+    Address, Call, Column, Dim3, Error, Lane, LaneMask, Passing, Pc, Register, RegisterGroup, Space, Unavailable,
+};
 
+use super::callee::{ITEM_IDS, Invocation};
+use super::checks::Shadow;
 use super::instruction::Operand;
 use super::metadata::{PACKET_SIZE, Signature};
 use super::object::{CodeObjectError, Text};
 use super::state::Registers;
 use super::value::{LANES, Type};
 use super::{access, registers, run};
+use crate::checks::Checks;
 use crate::columns::{Col, Columns};
 use crate::group::Resident;
-use crate::isa::{Kernel, Layout, Whereabouts};
+use crate::isa::{Callee, Kernel, Layout, Whereabouts};
 use crate::memory::{LOCAL_SEGMENT, Variable, local_address, word_from};
 use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
@@ -22,6 +27,7 @@ pub const DESCRIPTOR_SIZE: usize = 64;
 /// The null pointer of shared and of private memory.
 const NULL: u64 = 0xffff_ffff;
 
+#[derive(Clone)]
 pub struct Entry {
     text: Arc<Text>,
     op: u32,
@@ -31,9 +37,27 @@ pub struct Entry {
     flushes: bool,
     stack_size: u64,
     vectors: usize,
+    is_one_wave: bool,
+    hidden_arguments: Option<u64>,
+    /// If it stands for a function that the debugger calls.
+    invocation: Option<Arc<Invocation>>,
+}
+
+fn layout(stack_size: u64, local_size: u64) -> Layout {
+    let stack = Variable { name: "stack".into(), size: stack_size, at: Col::FIRST_FREE.0 };
+    let columns = stack.at + stack.size.div_ceil(8) as u32;
+    Layout { columns, privates: vec![Some(stack)], locals: vec![None; LOCAL_SEGMENT + 1], local_size }
 }
 
 impl Entry {
+    /// Registers have doubts while memory has.
+    fn heed_checks(&self, registers: &mut Registers, columns: &Columns) {
+        if columns.doubts().is_some() != registers.shadow.is_some() {
+            let shadow = || Box::new(Shadow::new(registers.vector.len(), self.stack_size as u32));
+            registers.shadow = columns.doubts().map(|_| shadow());
+        }
+    }
+
     pub fn new(
         text: Arc<Text>,
         signature: &Signature,
@@ -50,7 +74,6 @@ impl Entry {
         if !matches!(mode, 0xf0 | 0xc0) {
             return Err(CodeObjectError::Mode(name()));
         }
-        let stack = Variable { name: "stack".into(), size: signature.private_memory, at: Col::FIRST_FREE.0 };
         let parameters =
             [ParameterKind::Constant, ParameterKind::Local].map(|kind| Parameter { name: String::new(), kind });
         let info = KernelInfo {
@@ -60,16 +83,23 @@ impl Entry {
             required_width: Some(LANES as u8),
             width: LANES as u8,
             local_memory: signature.shared_memory,
-            private_memory: stack.size,
+            private_memory: signature.private_memory,
         };
-        let layout = Layout {
-            columns: stack.at + stack.size.div_ceil(8) as u32,
-            privates: vec![Some(stack)],
-            locals: vec![None; LOCAL_SEGMENT + 1],
-            local_size: signature.shared_memory,
-        };
+        let layout = layout(signature.private_memory, signature.shared_memory);
         let (vectors, stack_size) = (text.vectors.min(signature.registers as usize), signature.private_memory);
-        Ok((info, Self { text, op: op as u32, layout, requests, flushes: mode == 0xc0, stack_size, vectors }))
+        let entry = Self {
+            text,
+            op: op as u32,
+            layout,
+            requests,
+            flushes: mode == 0xc0,
+            stack_size,
+            vectors,
+            is_one_wave: signature.max_group_size <= LANES as u64,
+            hidden_arguments: signature.hidden_arguments(),
+            invocation: None,
+        };
+        Ok((info, entry))
     }
 }
 
@@ -105,10 +135,15 @@ impl Kernel for Entry {
 
     fn start(&self, wave: &mut WaveState, first_item: u64, place: &Whereabouts<'_>, arguments: &[(Col, u64)]) {
         (wave.first_item, wave.judged) = (first_item, false);
-        let registers = wave.native.get_or_insert_with(|| Box::new(Registers::new(self.text.vectors)));
+        let vectors = self.text.vectors.max(self.invocation.as_ref().map_or(0, |_| ITEM_IDS + 1));
+        let registers = wave.native.get_or_insert_with(|| Box::new(Registers::new(vectors)));
         let items = (place.size.volume() - first_item).min(LANES as u64);
         registers.restart(self.op, LaneMask::below(items as usize).0 as u32);
-        registers.flushes = self.flushes;
+        (registers.flushes, registers.is_whole_group) = (self.flushes, self.is_one_wave);
+        self.heed_checks(registers, &wave.columns);
+        if let (Some(shadow), Some(stack)) = (&mut registers.shadow, wave.columns.doubts_mut()) {
+            shadow.restart(stack);
+        }
 
         // In order: a buffer descriptor, the packet, the queue, the arguments, the id, the stack and its size.
         let packet = arguments.first().map_or(0, |&(_, address)| address);
@@ -139,12 +174,24 @@ impl Kernel for Entry {
                 (false, false) => Dim3::new(0, 0, item.z + 1),
             };
         }
+        if let Some(invocation) = &self.invocation {
+            invocation.start(registers, &mut wave.columns, packet, place);
+        }
         registers.publish(&mut wave.paths, false);
     }
 
     fn run(&self, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
         let Some(mut registers) = wave.native.take() else { return Pause::Blocked };
-        let pause = run::run(&self.text, &mut registers, wave, context, traps);
+        self.heed_checks(&mut registers, &wave.columns);
+        registers.library_call.take_if(|_| !context.checks_nan());
+        let pause = if context.bus.observer.checks == Checks::default() {
+            run::run::<false>(&self.text, &mut registers, wave, context, traps)
+        } else {
+            run::run::<true>(&self.text, &mut registers, wave, context, traps)
+        };
+        if let Some(invocation) = self.invocation.as_ref().filter(|_| registers.live == 0) {
+            invocation.finish(&registers, &mut wave.columns);
+        }
         wave.native = Some(registers);
         pause
     }
@@ -187,6 +234,29 @@ impl Kernel for Entry {
         };
         let dynamic = flat.checked_sub(access::shared(0) + self.layout.local_size).filter(|&offset| offset < NULL / 4);
         dynamic.map_or(flat, |offset| local_address(LOCAL_SEGMENT + 1) + offset)
+    }
+
+    fn callee(&self, call: &Call, arguments: &[(Col, u64)]) -> Result<Callee, Error> {
+        let refusal = |why: &str| Error::Failed(why.to_owned());
+        let op =
+            self.text.op_at(call.function).ok_or_else(|| refusal("that function is not in this kernel's program"))?;
+        if self.text.is_optimised {
+            return Err(refusal(
+                "the optimiser may have changed this function's parameters; build with -O0 to call it",
+            ));
+        }
+        let invocation = Invocation::new(call, self.stack_size, self.hidden_arguments)?;
+        let result_size = if let Passing::Gpu { size, .. } = call.result { size } else { 0 };
+        let (result, stack_size) = (invocation.result(result_size), invocation.stack_size());
+        let (layout, invocation) = (layout(stack_size, self.layout.local_size), Some(Arc::new(invocation)));
+        let code = Arc::new(Self { op: op as u32, layout, stack_size, invocation, ..self.clone() });
+        Ok(Callee { code, arguments: arguments.to_vec(), result, result_size })
+    }
+
+    fn why_nans_are_hidden(&self) -> Option<String> {
+        let why = "optimised or stripped code does not tell the program's own from those that are made on the way";
+        let advice = || format!("{} is not checked for NaNs: {why}. Build it with -g -O0.", self.text.name());
+        self.text.idioms().is_none().then(advice)
     }
 
     fn shared_start(&self) -> Address {

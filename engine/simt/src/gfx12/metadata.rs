@@ -47,6 +47,12 @@ fn items(list: &Value) -> &[Value] {
 }
 
 impl Signature {
+    /// Where the runtime's arguments start, counting from the dispatch packet.
+    pub(super) fn hidden_arguments(&self) -> Option<u64> {
+        let own = self.parameters.iter().map(|range| range.end).max().unwrap_or(0);
+        (!self.hidden.is_empty()).then(|| (PACKET_SIZE + own.next_multiple_of(8)) as u64)
+    }
+
     fn new(kernel: &Value) -> Option<Self> {
         let number = |map: &Value, key: &str, limit: u64| map[key].as_u64().filter(|&number| number <= limit);
         let size = number(kernel, ".kernarg_segment_size", MAX_ARGUMENTS_SIZE as u64)?;

@@ -5,6 +5,8 @@
 
 mod access;
 mod alu;
+mod callee;
+mod checks;
 mod cross;
 mod decode;
 mod hostcall;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lanescope_target::{self as target, CallSite, Dim3, Image, ImageData, Pc};
 use object::LittleEndian as LE;
@@ -10,6 +10,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use parking_lot::Mutex;
 
+use super::checks::{Idioms, Routine};
 use super::decode;
 use super::instruction::Instruction;
 use super::kernel::{DESCRIPTOR_SIZE, Entry};
@@ -26,6 +27,9 @@ const PAGE: u64 = 1 << 12;
 const METADATA_NOTE: u32 = 32;
 const ABSOLUTE_64: u32 = 3;
 const RELATIVE_64: u32 = 13;
+
+/// How the names in AMD's device libraries start.
+const LIBRARIES: [&[u8]; 2] = [b"__ocml", b"__ockl"];
 
 /// gfx1200, gfx1201 and gfx12-generic, as the header's flags number them.
 const PROCESSORS: [u32; 3] = [0x48, 0x4e, 0x59];
@@ -65,6 +69,8 @@ pub struct CodeObject {
     pointers: Vec<(u64, u64)>,
     variables: HashMap<String, (u64, u64)>,
     signatures: Vec<Signature>,
+    /// `None` if it has been stripped of its symbols.
+    library: Option<Vec<Routine>>,
 }
 
 impl CodeObject {
@@ -124,7 +130,16 @@ impl CodeObject {
                 pointers.push((relocation.r_offset.get(LE), base.wrapping_add_signed(relocation.r_addend.get(LE))));
             }
         }
-        Ok(Self { name, file, segments, pointers, variables, signatures })
+        let (all, code) = (sections.symbols(LE, data, elf::SHT_SYMTAB)?, segments.iter().find(|found| found.is_code));
+        let routines = all.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC).filter_map(|symbol| {
+            let name =
+                all.symbol_name(LE, symbol).ok().filter(|name| LIBRARIES.iter().any(|own| name.starts_with(own)))?;
+            let start = symbol.st_value(LE).checked_sub(code?.span.start)?;
+            let span = start..start.saturating_add(symbol.st_size(LE));
+            Some(Routine { name: String::from_utf8_lossy(name).into_owned(), span })
+        });
+        let library = (!all.is_empty()).then(|| routines.collect());
+        Ok(Self { name, file, segments, pointers, variables, signatures, library })
     }
 
     /// The arguments of its launches lie a page past its segments.
@@ -167,6 +182,10 @@ impl CodeObject {
         let text = Arc::new(Text {
             start: base + start,
             vectors: instructions.iter().map(Instruction::vector_reach).max().unwrap_or(0).max(self.most_registers()),
+            // Only optimised code is given these hints, and it has them everywhere.
+            is_optimised: instructions.iter().any(|instruction| instruction.opcode.name == "s_delay_alu"),
+            library: self.library,
+            idioms: OnceLock::new(),
             instructions,
             bytes: self.file[code].into(),
             image: Image { id: next_module_id(), name: self.name, base, data, sources: Vec::new() },
@@ -217,12 +236,26 @@ pub struct Text {
     pub instructions: Vec<Instruction>,
     /// How many vector registers a wave has.
     pub vectors: usize,
+    pub is_optimised: bool,
+    library: Option<Vec<Routine>>,
+    idioms: OnceLock<Idioms>,
     bytes: Box<[u8]>,
     image: Image,
     variables: HashMap<String, (u64, u64)>,
 }
 
 impl Text {
+    /// `None` if the program's own arithmetic cannot be told from the compiler's and the library's.
+    #[inline]
+    pub fn idioms(&self) -> Option<&Idioms> {
+        let library = self.library.as_ref().filter(|_| !self.is_optimised)?;
+        Some(self.idioms.get_or_init(|| Idioms::new(&self.instructions, library)))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.image.name
+    }
+
     #[inline]
     pub fn pc(&self, op: u32) -> Pc {
         Pc(self.start + self.instructions.get(op as usize).map_or(self.bytes.len() as u64, |found| found.offset.into()))

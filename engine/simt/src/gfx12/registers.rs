@@ -83,7 +83,8 @@ pub fn write(
     offset: usize,
     bytes: &[u8],
 ) -> Result<(), Unavailable> {
-    let word = match place(registers, register.0)? {
+    let place = place(registers, register.0)?;
+    let word = match place {
         Place::Operand(operand) if let Some(index) = operand.vector() => registers.vector[index].get_mut(lane.index()),
         Place::Operand(_) if registers.depth_of(lane.index()) < registers.frames.len() => {
             return Err(Unavailable::NotSaved);
@@ -96,6 +97,9 @@ pub fn write(
     let part = all.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()));
     part.ok_or_else(|| Unavailable::other("the value does not fit the register"))?.copy_from_slice(bytes);
     *word = u32::from_le_bytes(all);
+    if let (Place::Operand(operand), Some(shadow)) = (place, &mut registers.shadow) {
+        shadow.clear(operand, 1 << lane.0);
+    }
     Ok(())
 }
 

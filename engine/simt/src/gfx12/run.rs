@@ -1,14 +1,19 @@
 //! Running a wave, and the instructions that steer it.
 
-use lanescope_target::{LaneMask, Pc};
+use std::sync::atomic::Ordering;
+
+use lanescope_target::{FindingKind, LaneMask, Note, Pc};
 
 use super::access::Port;
+use super::callee::RETURN_TO_DEBUGGER;
+use super::checks::Checker;
 use super::instruction::{Instruction, Operand};
 use super::object::Text;
 use super::opcodes::{Condition, Control, Effect};
 use super::state::{FRAME_POINTER, Frame, Registers, STACK_POINTER};
 use super::value::{Rows, Type};
 use super::{alu, cross};
+use crate::checks::Checks;
 use crate::wave::{Context, Fault, Pause, WaveState};
 
 const MAX_CALL_DEPTH: usize = 1 << 12;
@@ -18,16 +23,16 @@ const IDLE_PAUSE: u64 = 1 << 16;
 
 pub const ASSERTION: &str = "failed assertion";
 
-pub fn run(
+pub fn run<const CHECKS: bool>(
     text: &Text,
     registers: &mut Registers,
     wave: &mut WaveState,
     context: &mut Context<'_>,
     traps: &[bool],
 ) -> Pause {
-    let mut rows = [Rows::default(), Rows::default()];
+    let (mut rows, mut checker) = ([Rows::default(), Rows::default()], Checker::default());
     let pause = loop {
-        let (op, is_seen) = (registers.op, registers.active != 0);
+        let (op, is_seen) = (registers.op, registers.active != 0 || registers.pauses_anywhere);
         if traps[op as usize] && !wave.judged && is_seen {
             break Pause::Trap;
         }
@@ -37,6 +42,7 @@ pub fn run(
         let instruction = &text.instructions[op as usize];
         (registers.op, wave.paths.op) = (op + 1, op + 1);
         let outcome = match instruction.opcode.effect {
+            _ if CHECKS && let Err(fault) = checker.check(text, op, registers, wave, context) => Err(fault),
             Effect::Nothing => Ok(false),
             Effect::Scalar(compute) => {
                 alu::scalar(registers, instruction, compute);
@@ -106,15 +112,25 @@ fn control(
             }
         }
         Control::GetPc => registers.write(instruction.destination, Type::B64, next),
+        Control::SetPc if registers.read(instruction.sources[0], Type::B64, 0) == RETURN_TO_DEBUGGER => {
+            registers.live = 0;
+            return Ok(true);
+        }
         Control::SetPc | Control::SwapPc => {
+            let depth = registers.frames.len();
             jump(text, registers, instruction, kind == Control::SwapPc)?;
-            // The check for races keeps the stack of each access.
-            if context.bus.observer.races().is_some() {
+            let (has_returned, pointer) = (registers.frames.len() < depth, registers.word(STACK_POINTER));
+            if let (true, Some(shadow), Some(stack)) = (has_returned, &mut registers.shadow, wave.columns.doubts_mut())
+            {
+                shadow.free_stack(pointer, stack);
+            }
+            // Checks tell places apart by their stacks.
+            if context.bus.observer.checks != Checks::default() {
                 registers.publish(&mut wave.paths, false);
             }
             registers.write(instruction.destination, Type::B64, next);
         }
-        Control::Barrier => return Ok(true),
+        Control::Barrier => return arrive(text, registers).map(|()| true),
         Control::End => {
             for (_, complaint) in registers.hostcall.take().into_iter().flat_map(|mailbox| mailbox.complaints) {
                 context.output.print(context.group, format!("{complaint}\n").as_bytes());
@@ -130,7 +146,7 @@ fn control(
             let printed = registers.hostcall.as_mut().map_or(Ok(Vec::new()), |mailbox| mailbox.serve());
             context.output.print(context.group, &printed.map_err(|cause| Fault::new(active(registers), cause))?);
         }
-        Control::Fence => context.bus.fence(wave, active(registers)),
+        Control::Fence(_) => std::sync::atomic::fence(Ordering::SeqCst),
         Control::RoundMode if immediate == 0 => {}
         Control::DenormalMode if matches!(immediate, 12 | 15) => registers.flushes = immediate == 12,
         // Clocks count the wave's instructions, so that every run is the same.
@@ -147,6 +163,28 @@ fn control(
         }
     }
     Ok(false)
+}
+
+/// Hardware passes a barrier without the lanes that are off. That is harmless if they are on their way to the end.
+fn arrive(text: &Text, registers: &mut Registers) -> Result<(), Fault> {
+    let (off, here) = (registers.live & !registers.active, registers.op - 1);
+    match &mut registers.absent {
+        Some((absent, stack)) if *absent & registers.active != 0 => {
+            let lanes = LaneMask((*absent & registers.active).into());
+            let description =
+                format!("divergent barrier: {} of the wave's work-items missed an earlier one", lanes.count());
+            let mut fault = Fault::new(lanes, description).of_kind(FindingKind::Barrier);
+            fault.0.notes.push(Note { text: "The rest passed one".into(), on_host: false, stack: stack.clone() });
+            return Err(fault);
+        }
+        Some((absent, _)) => *absent |= off,
+        None if off != 0 && registers.active != 0 => {
+            let returns = registers.frames.iter().rev().map(|frame| frame.op + 1);
+            registers.absent = Some((off, std::iter::once(here).chain(returns).map(|op| text.pc(op)).collect()));
+        }
+        None => {}
+    }
+    Ok(())
 }
 
 fn jump(text: &Text, registers: &mut Registers, instruction: &Instruction, is_call: bool) -> Result<(), Fault> {

@@ -3,16 +3,17 @@
 //! Machine code has one program counter, and steers its lanes itself through EXEC. So that a debugger still sees each
 //! lane in its place, calls are tracked, and a lane that is switched off stays at the instruction that did it.
 
-use lanescope_target::LaneMask;
+use lanescope_target::{LaneMask, Pc};
 
-use super::hostcall::Hostcall;
+use super::checks::{LibraryCall, Shadow};
+use super::hostcall::{self, Hostcall};
 use super::instruction::Operand;
 use super::value::{LANES, Row, Type};
 use crate::columns::Slot;
 use crate::paths::{Call, Paths, Target};
 
 /// The widest load may start at the last register.
-const SCALARS: usize = 128 + 16;
+pub const SCALARS: usize = 128 + 16;
 
 pub const STACK_POINTER: Operand = Operand(32);
 pub const FRAME_POINTER: Operand = Operand(33);
@@ -50,6 +51,15 @@ pub struct Registers {
     pub frames: Vec<Frame>,
     rests: Vec<Rest>,
     pub hostcall: Option<Box<Hostcall>>,
+    /// The lanes that were off at a barrier, with the stack of the first such barrier.
+    pub absent: Option<(u32, Vec<Pc>)>,
+    /// Whether the compiler knew that a group is one wave. It then leaves barriers out.
+    pub is_whole_group: bool,
+    /// Whether it also pauses where no lane is active, as hardware does.
+    pub pauses_anywhere: bool,
+    /// These two are kept while their checks are on.
+    pub shadow: Option<Box<Shadow>>,
+    pub library_call: Option<Box<LibraryCall>>,
 }
 
 impl Registers {
@@ -66,13 +76,27 @@ impl Registers {
             frames: Vec::new(),
             rests: Vec::new(),
             hostcall: None,
+            absent: None,
+            is_whole_group: false,
+            pauses_anywhere: false,
+            shadow: None,
+            library_call: None,
         }
+    }
+
+    /// About how many bytes it takes.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(self.vector.as_slice())
+            + self.hostcall.as_ref().map_or(0, |_| hostcall::SIZE)
+            + self.shadow.as_deref().map_or(0, Shadow::footprint)
     }
 
     pub fn restart(&mut self, op: u32, lanes: u32) {
         (self.op, self.live, self.active, self.clock, self.hostcall) = (op, lanes, lanes, 0, None);
         self.scalar = [0; SCALARS];
         self.scalar[Operand::EXEC.index()] = lanes;
+        (self.absent, self.library_call) = (None, None);
         self.frames.clear();
         self.rests.clear();
     }

@@ -41,7 +41,7 @@ impl Instruction {
             (Effect::Missing, _) => (Vec::new(), vec!["(not supported)".to_owned()]),
             (_, Encoding::Program) => (Vec::new(), self.hint().into_iter().collect()),
             (Effect::Transfer(transfer), _) => self.transfer(transfer),
-            (Effect::Control(Control::Fence), _) => (Vec::new(), self.policy("STORE")),
+            (Effect::Control(Control::Fence(_)), _) => (Vec::new(), self.policy("STORE")),
             _ => (self.operands(), self.options()),
         };
         let partner = self.partner.as_ref().map(|partner| format!(":: {}", partner.text()));

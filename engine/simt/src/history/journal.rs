@@ -65,6 +65,19 @@ impl Journal {
         self.entries.capacity() * size_of::<Entry>() + self.words.capacity() * size_of::<u64>()
     }
 
+    /// An empty one with room for a little more than this holds, so that it seldom has to move.
+    pub fn successor(&self) -> Self {
+        let room = |used: usize| used + used / 8;
+        let (entries, words) =
+            (Vec::with_capacity(room(self.entries.len())), Vec::with_capacity(room(self.words.len())));
+        Self { entries, words, digest: 0 }
+    }
+
+    /// Of what it holds, without the room for more.
+    pub fn used(&self) -> usize {
+        size_of_val(self.entries.as_slice()) + size_of_val(self.words.as_slice())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
@@ -86,7 +99,7 @@ impl Journal {
     }
 
     /// `values` gives a lane's old and new one.
-    #[inline]
+    #[inline(always)]
     pub fn record(
         &mut self,
         writer: Option<(Member, u32)>,
@@ -96,21 +109,26 @@ impl Journal {
         values: impl Fn(usize) -> (u64, u64),
     ) {
         let Some(first) = lanes.lowest().map(|lane| address(lane.index())) else { return };
-        let (mut expected, mut is_dense) = (first, true);
-        each_lane(lanes, |lane| {
-            (expected, is_dense) = (expected + u64::from(size), is_dense & (address(lane) == expected))
-        });
-        let (Member { group, wave }, op) = writer.unwrap_or((Member::default(), u32::MAX));
-        self.entries.push(Entry { group, lanes, start: self.words.len(), op, wave: wave as u16, size, is_dense });
-        if is_dense {
+        let (start, (Member { group, wave }, op)) = (self.words.len(), writer.unwrap_or((Member::default(), u32::MAX)));
+        let (mut expected, mut strays) = (first, 0);
+        each_lane(lanes, |lane| (expected, strays) = (expected + u64::from(size), strays | address(lane) ^ expected));
+        self.entries.push(Entry { group, lanes, start, op, wave: wave as u16, size, is_dense: strays == 0 });
+        if strays == 0 {
             self.words.push(first);
         } else {
             each_lane(lanes, |lane| self.words.push(address(lane)));
         }
-        each_lane(lanes, |lane| match values(lane) {
-            (old, new) if size <= 4 => self.words.push(old | new << 32),
-            (old, new) => self.words.extend([old, new]),
-        });
+        if size <= 4 {
+            // A counted range lets the vector make room once.
+            let mut rest = lanes.0;
+            self.words.extend((0..lanes.count()).map(|_| {
+                let (old, new) = values(rest.trailing_zeros() as usize);
+                rest &= rest - 1;
+                old | new << 32
+            }));
+        } else {
+            each_lane(lanes, |lane| self.words.extend(<[u64; 2]>::from(values(lane))));
+        }
     }
 
     pub fn append(&mut self, later: Self) {

@@ -81,7 +81,7 @@ impl Record {
     /// Takes a checkpoint if one is due, and says so.
     pub fn tend(&mut self, schedule: &mut Schedule) -> bool {
         let size =
-            schedule.observer.journal.as_ref().map_or(0, Journal::size) + schedule.steps.len() * size_of::<Step>();
+            schedule.observer.journal.as_ref().map_or(0, Journal::used) + schedule.steps.len() * size_of::<Step>();
         let is_due = self.past.is_none() && (schedule.logged >= SPACING || size > self.budget / 16);
         if is_due {
             self.checkpoint(schedule, None);
@@ -99,7 +99,8 @@ impl Record {
             return;
         }
         let (mut steps, length) = (std::mem::take(&mut schedule.steps), std::mem::take(&mut schedule.logged));
-        let mut journal = schedule.observer.journal.replace(Journal::default()).unwrap_or_default();
+        let mut journal = schedule.observer.journal.take().unwrap_or_default();
+        schedule.observer.journal = Some(journal.successor());
         steps.shrink_to_fit();
         journal.shrink();
         let interval = Interval { state_size: start.size_beside(&self.latest), start, steps, length, journal, edit };

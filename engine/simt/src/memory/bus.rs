@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use lanescope_target::{Lane, LaneMask, Note};
 
 use super::private::Piece;
-use super::{GlobalCache, Pointee, Variable, offset_within, variable_start, word_from, word_into};
+use super::{GlobalCache, LOCAL_SEGMENT, Pointee, Variable, offset_within, variable_start, word_from, word_into};
 use crate::columns::{Col, each_lane};
 use crate::observer::Observer;
 use crate::wave::{Fault, WaveState};
@@ -26,6 +26,8 @@ macro_rules! by_size {
         }
     };
 }
+
+pub(super) use by_size;
 
 /// One scalar of a value in memory.
 #[derive(Clone, Copy, Debug)]
@@ -235,6 +237,7 @@ impl Bus<'_> {
             Pointee::Global | Pointee::Code => return format!("global allocation at {:#x}", region.start),
         };
         match variable.as_ref().filter(|variable| !variable.name.is_empty()) {
+            None if Pointee::of(region.start) == Pointee::Local(LOCAL_SEGMENT) => "local memory of the group".into(),
             Some(variable) => format!("{space} variable `{}`", variable.name),
             None => format!("{space} variable at {:#x}", region.start),
         }

@@ -10,7 +10,7 @@ mod observed;
 pub mod private;
 mod shared;
 
-pub use bus::{Access, Bus, Field};
+pub use bus::{Access, Bus, Field, Reach};
 pub use global::{Buffer, GlobalCache, GlobalMemory, MemoryError};
 pub use observed::in_segment;
 pub use shared::SharedBytes;

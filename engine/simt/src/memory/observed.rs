@@ -1,12 +1,10 @@
 //! The bus's side of checks, data breakpoints and the journal. None of it runs unless one of them is on.
 
-use std::sync::atomic::Ordering;
-
 use lanescope_target::{FindingKind, Lane, LaneMask, Note};
 
-use super::bus::{Home, Reach, Region};
+use super::bus::{Home, Reach, Region, by_size};
 use super::{Access, Bus, Field, LOCAL_SEGMENT, Pointee, local_address};
-use crate::checks::{Conflict, Doubt, Key, Touch, mix};
+use crate::checks::{Conflict, Doubt, Key, Location, Touch, mix};
 use crate::columns::{Col, each_lane};
 use crate::observer::{Hit, hash_of};
 use crate::wave::{Fault, WaveState};
@@ -79,7 +77,16 @@ impl Bus<'_> {
             let stack = code.stack(position);
             (hash_of(&stack), stack)
         });
-        for lane in lanes.iter() {
+        let unrecorded = match reach {
+            Reach::Point(region, _) | Reach::Region(region) if !region.writable => return Ok(()),
+            Reach::Point(region, _) | Reach::Region(region)
+                if matches!(region.home, Home::Global { .. }) && !access.writes && access.atomic.is_none() =>
+            {
+                races.skim(lanes, wave.columns.column(pointer), matches!(reach, Reach::Point(..)), access.size, site)
+            }
+            _ => lanes,
+        };
+        for lane in unrecorded.iter() {
             let address = wave.columns.get(pointer, lane.index());
             let Some((region, offset)) = self.locate(reach, address).filter(|(region, _)| region.writable) else {
                 continue;
@@ -90,11 +97,15 @@ impl Bus<'_> {
                 Home::Private { .. } => continue,
             };
             let Access { size, writes, atomic, .. } = access;
-            let touch = Touch { lane: lane.index(), is_local, address, size, writes, atomic, site };
-            if let Some(conflict) = self.observer.races.as_mut().and_then(|races| races.touch(touch))
-                && !(conflict.wrote && self.changes_nothing(wave, lanes, lane, pointer, access))
-            {
-                self.raise_race(wave, touch, conflict, (region, offset))?;
+            let touch =
+                Touch { lane: lane.index(), location: Location { is_local, address }, size, writes, atomic, site };
+            for is_known in [false, true] {
+                let Some(conflict) = self.observer.races.as_mut().and_then(|races| races.touch(touch, is_known)) else {
+                    break;
+                };
+                if !(conflict.wrote && self.changes_nothing(wave, lanes, lane, pointer, access)) {
+                    self.raise_race(wave, touch, conflict, (region, offset))?;
+                }
             }
         }
         Ok(())
@@ -154,14 +165,6 @@ impl Bus<'_> {
         })
     }
 
-    /// What `lanes` have done so far is released by their next atomic write.
-    pub fn fence(&mut self, _wave: &WaveState, lanes: LaneMask) {
-        std::sync::atomic::fence(Ordering::SeqCst);
-        if let Some(races) = self.observer.races() {
-            races.fence(lanes);
-        }
-    }
-
     /// Refuses to let a value that was never written do something, such as "decides a branch".
     #[inline]
     pub fn trust(&mut self, wave: &WaveState, lanes: LaneMask, column: Col, deed: &str) -> Result<(), Fault> {
@@ -171,8 +174,9 @@ impl Bus<'_> {
         }
     }
 
+    /// `source` is the address of the variable that the value came from, or 0.
     #[cold]
-    fn distrust(&mut self, wave: &WaveState, lanes: LaneMask, source: u64, deed: &str) -> Result<(), Fault> {
+    pub fn distrust(&mut self, wave: &WaveState, lanes: LaneMask, source: u64, deed: &str) -> Result<(), Fault> {
         let from =
             self.region(source).map(|region| format!("; it comes from the {}", self.name(region))).unwrap_or_default();
         self.observer
@@ -227,7 +231,14 @@ impl Bus<'_> {
         self.trust_global(wave, doubtful, to, source)
     }
 
-    fn trust_global(&mut self, wave: &WaveState, doubtful: LaneMask, pointer: Col, source: u64) -> Result<(), Fault> {
+    /// Refuses the store of a value that is in doubt in some lanes, if they store it in global memory.
+    pub fn trust_global(
+        &mut self,
+        wave: &WaveState,
+        doubtful: LaneMask,
+        pointer: Col,
+        source: u64,
+    ) -> Result<(), Fault> {
         let lanes: LaneMask = doubtful
             .iter()
             .filter(|lane| Pointee::of(wave.columns.get(pointer, lane.index())) == Pointee::Global)
@@ -237,7 +248,7 @@ impl Bus<'_> {
 
     /// Gives `out` the doubt about the bytes that were loaded into it.
     #[inline(never)]
-    pub(super) fn load_doubt(
+    pub fn load_doubt(
         &mut self,
         wave: &mut WaveState,
         lanes: LaneMask,
@@ -270,7 +281,7 @@ impl Bus<'_> {
     }
 
     #[inline(never)]
-    pub(super) fn store_doubt(
+    pub fn store_doubt(
         &mut self,
         wave: &mut WaveState,
         lanes: LaneMask,
@@ -294,24 +305,6 @@ impl Bus<'_> {
                 _ => {}
             }
         });
-    }
-
-    /// After an atomic access by the active lanes, `out` has the doubt about the old value. With no `out` it was a
-    /// store, and the cell has the doubt about `input`.
-    pub fn update_doubt(
-        &mut self,
-        wave: &mut WaveState,
-        pointer: Col,
-        reach: Reach,
-        field: Field,
-        out: Option<Col>,
-        input: Col,
-    ) {
-        match out {
-            _ if wave.columns.doubts().is_none() => {}
-            Some(out) => self.load_doubt(wave, wave.paths.active, pointer, reach, field, out),
-            None => self.store_doubt(wave, wave.paths.active, pointer, reach, field, input),
-        }
     }
 
     /// Visits the places of an access outside global memory, each with the lanes that go there.
@@ -351,12 +344,16 @@ impl Bus<'_> {
             let (Home::Global { index }, Some(journal)) = (region.home, &mut self.observer.journal) else { return };
             let (bytes, writer) =
                 (self.global.buffer(index).bytes.view(), Some((self.observer.running, wave.paths.executing().op)));
-            journal.record(
-                writer,
-                lanes,
-                field.size,
-                |lane| addresses[lane] + field.offset,
-                |lane| (bytes.load(addresses[lane] + field.offset - region.start, field.size.into()), values[lane]),
+            let (size, origin) = (field.size, region.start.wrapping_sub(field.offset));
+            by_size!(
+                size,
+                journal.record(
+                    writer,
+                    lanes,
+                    size,
+                    |lane| addresses[lane] + field.offset,
+                    |lane| (bytes.load(addresses[lane].wrapping_sub(origin), size.into()), values[lane]),
+                )
             );
             return;
         }

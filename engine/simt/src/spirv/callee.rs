@@ -31,8 +31,10 @@ impl Code {
         let mut result: Vec<_> =
             code.result.iter().flat_map(|(slot, ty)| slot.iter().zip(ty.fields().iter().copied())).collect();
         let result_size = match call.result {
-            Passing::Registers { size, .. } | Passing::Memory { size, .. } => size.min(MAX_ARGUMENT_SIZE),
-            Passing::Temporary => 0,
+            Passing::Registers { size, .. } | Passing::Memory { size, .. } | Passing::Gpu { size, .. } => {
+                size.min(MAX_ARGUMENT_SIZE)
+            }
+            Passing::Temporary | Passing::Offset(_) => 0,
         };
         // A structure is returned through a hidden first parameter.
         if function.parameters.len() == call.arguments.len() + 1 {

@@ -226,7 +226,7 @@ impl Kernel for Code {
         }
     }
 
-    fn callee(&self, call: &Call) -> Result<Callee, Error> {
+    fn callee(&self, call: &Call, _: &[(Col, u64)]) -> Result<Callee, Error> {
         self.decode_callee(call)
     }
 
@@ -236,10 +236,6 @@ impl Kernel for Code {
 
     fn fences(&self, op: u32) -> Fences {
         self.fences.get(&op).copied().unwrap_or(Fences::ALL)
-    }
-
-    fn tells_unwritten_values(&self) -> bool {
-        true
     }
 
     fn open_barrier(&self, op: u32, waves: &mut [Resident], size: Dim3) {

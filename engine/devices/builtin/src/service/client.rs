@@ -28,6 +28,8 @@ pub struct Client {
 struct Holdings {
     arenas: Vec<Arena>,
     buffers: HashSet<u64>,
+    /// Those that the user has been told of.
+    caveats: HashSet<String>,
     links: u64,
     linked: HashMap<ProgramId, modules::Prepared>,
     loaded: HashMap<ProgramId, Arc<Program>>,
@@ -168,6 +170,9 @@ impl Client {
             None => gpu.launch(launch),
         };
         let outcome = outcome.map_err(|error| error.to_string())?;
+        if let Some(text) = outcome.caveat.filter(|text| self.holdings.lock().caveats.insert(text.clone())) {
+            (self.service.report)(Report::Notice(text));
+        }
         let error_name = outcome.failure.as_ref().map(|failure| failure.finding.error_name.clone());
         for failure in outcome.findings.into_iter().chain(outcome.failure) {
             (self.service.report)(Report::Failure { failure, pid: self.pid });

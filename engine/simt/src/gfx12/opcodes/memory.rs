@@ -1,5 +1,7 @@
 //! Opcodes that load, store and update memory. The names of flat, global and scratch ones lack that first word.
 
+use std::sync::atomic::Ordering;
+
 use super::{Control, Cross, Effect, Opcode, bare, special};
 use crate::gfx12::maths::{max_number, min_number};
 use crate::gfx12::value::{Type, Value};
@@ -10,6 +12,14 @@ pub enum Half {
     Whole,
     Low,
     High,
+}
+
+impl Half {
+    /// In bytes.
+    #[inline]
+    pub fn offset(self) -> usize {
+        if self == Self::High { 2 } else { 0 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -183,9 +193,9 @@ pub const VECTOR: &[Opcode] = &[
     atomic(81, "atomic_min_num_f32", 4, false, MIN_F32),
     atomic(82, "atomic_max_num_f32", 4, false, MAX_F32),
     atomic(86, "atomic_add_f32", 4, false, ADD_F32),
-    bare(43, "inv", Effect::Control(Control::Fence)),
-    bare(44, "wb", Effect::Control(Control::Fence)),
-    bare(79, "wbinv", Effect::Control(Control::Fence)),
+    bare(43, "inv", Effect::Control(Control::Fence(Ordering::Acquire))),
+    bare(44, "wb", Effect::Control(Control::Fence(Ordering::Release))),
+    bare(79, "wbinv", Effect::Control(Control::Fence(Ordering::AcqRel))),
 ];
 
 pub const SHARED: &[Opcode] = &[

@@ -59,6 +59,7 @@ mod scalar;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
 
 pub use memory::{Atomic, Half, Transfer};
 
@@ -162,7 +163,8 @@ pub enum Control {
     DenormalMode,
     GetRegister,
     Ask,
-    Fence,
+    /// For the order that it is a part of.
+    Fence(Ordering),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

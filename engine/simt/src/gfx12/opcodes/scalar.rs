@@ -1,5 +1,7 @@
 //! Opcodes that run once for the wave.
 
+use std::sync::atomic::Ordering;
+
 use half::f16;
 
 use super::{Condition, Control, Cross, Effect, Opcode, Shape, bare, special};
@@ -192,6 +194,8 @@ const fn branch(code: u16, name: &'static str, condition: Condition) -> Opcode {
     bare(code, name, Effect::Control(Control::Branch(condition)))
 }
 
+const WAIT_FOR_STORES: Effect = Effect::Control(Control::Fence(Ordering::Release));
+
 pub const PROGRAM: &[Opcode] = &[
     bare(3, "s_sleep", Effect::Control(Control::Sleep)),
     bare(16, "s_trap", Effect::Control(Control::Trap)),
@@ -217,12 +221,12 @@ pub const PROGRAM: &[Opcode] = &[
     bare(54, "s_sendmsg", Effect::Nothing),
     bare(60, "s_icache_inv", Effect::Nothing),
     bare(64, "s_wait_loadcnt", Effect::Nothing),
-    bare(65, "s_wait_storecnt", Effect::Nothing),
+    bare(65, "s_wait_storecnt", WAIT_FOR_STORES),
     bare(66, "s_wait_samplecnt", Effect::Nothing),
     bare(67, "s_wait_bvhcnt", Effect::Nothing),
     bare(68, "s_wait_expcnt", Effect::Nothing),
     bare(70, "s_wait_dscnt", Effect::Nothing),
     bare(71, "s_wait_kmcnt", Effect::Nothing),
     bare(72, "s_wait_loadcnt_dscnt", Effect::Nothing),
-    bare(73, "s_wait_storecnt_dscnt", Effect::Nothing),
+    bare(73, "s_wait_storecnt_dscnt", WAIT_FOR_STORES),
 ];

@@ -61,6 +61,18 @@ fn alignment(operands: &[u32]) -> u64 {
     }
 }
 
+/// What the memory semantics in a column ask for.
+pub(super) fn ordering(wave: &WaveState, semantics: Col) -> Ordering {
+    let semantics = MemorySemantics::from_bits_retain(wave.columns.first(wave.paths.active, semantics) as u32);
+    let both = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::SEQUENTIALLY_CONSISTENT;
+    match [MemorySemantics::ACQUIRE, MemorySemantics::RELEASE].map(|way| semantics.intersects(way | both)) {
+        [true, true] => Ordering::AcqRel,
+        [true, false] => Ordering::Acquire,
+        [false, true] => Ordering::Release,
+        [false, false] => Ordering::Relaxed,
+    }
+}
+
 impl Decoder<'_> {
     /// The instructions that have a result.
     pub(super) fn access(&mut self, op: Op, out: &Operand, inputs: &[u32]) -> Option<Action> {
@@ -82,10 +94,12 @@ impl Decoder<'_> {
                 self.lanewise(out, inputs, move |[a, b]| (a.wrapping_sub(b) as i64 / size as i64) as u64 & mask)
             }
             (Op::GroupAsyncCopy, &[_, to, from, count, stride, _]) => self.group_copy(out, [to, from], count, stride),
-            (Op::AtomicLoad, &[pointer, ..]) => {
+            (Op::AtomicLoad, &[pointer, _, semantics]) => {
                 let (pointer, out, field) = (self.column(pointer)?, out.slot.first, *out.ty.fields().first()?);
-                let access = Access::read(field.size.into()).aligned(field.size.into()).atomic(Ordering::Acquire);
+                let (access, semantics) =
+                    (Access::read(field.size.into()).aligned(field.size.into()), self.column(semantics)?);
                 action(move |wave, context| {
+                    let access = access.atomic(ordering(wave, semantics));
                     let reach = context.bus.admit(wave, wave.paths.active, pointer, access)?;
                     context.bus.load(wave, wave.paths.active, pointer, reach, field, out);
                     context.fuel -= ATOMIC_FUEL;
@@ -302,14 +316,10 @@ impl Decoder<'_> {
     ) -> Option<Action> {
         let &[pointer, _, semantics, ..] = operands else { return None };
         let (pointer, semantics) = (self.column(pointer).filter(|_| (1..=8).contains(&size))?, self.column(semantics)?);
-        let releasing =
-            MemorySemantics::RELEASE | MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::SEQUENTIALLY_CONSISTENT;
         let field = Field { offset: 0, size: size as u8 };
         action(move |wave, context| {
             let lanes = wave.paths.active;
-            let releases = wave.columns.first(lanes, semantics) as u32 & releasing.bits() != 0;
-            let access =
-                Access::write(size).aligned(size).atomic(if releases { Ordering::Release } else { Ordering::Relaxed });
+            let access = Access::write(size).aligned(size).atomic(ordering(wave, semantics));
             context.bus.trust_stored(wave, lanes, pointer, &[field], values[0])?;
             let reach = context.bus.admit(wave, lanes, pointer, access)?;
             context.fuel -= ATOMIC_FUEL;
@@ -321,9 +331,11 @@ impl Decoder<'_> {
                 });
                 wave.columns.set(out.unwrap_or(Col::SCRATCH), lane, old);
             });
-            out.inspect(|&out| context.bus.update_doubt(wave, pointer, reach, field, Some(out), values[0]));
-            if change.is_none() {
-                context.bus.update_doubt(wave, pointer, reach, field, None, values[0]);
+            if wave.columns.doubts().is_some() {
+                out.inspect(|&out| context.bus.load_doubt(wave, lanes, pointer, reach, field, out));
+                if change.is_none() {
+                    context.bus.store_doubt(wave, lanes, pointer, reach, field, values[0]);
+                }
             }
             Ok(())
         })

@@ -1,9 +1,12 @@
 //! Branches, returns and barriers.
 
+use std::sync::atomic::Ordering;
+
 use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
 use spirv::{MemorySemantics, Scope};
 
+use super::access::ordering;
 use super::{Decoder, action, layout, paired, pure, refuse};
 use crate::action::Action;
 use crate::checks::Fences;
@@ -85,7 +88,7 @@ impl Decoder<'_> {
             {
                 // A wave runs in lockstep, so a sub-group has nothing to wait for.
                 action(|_, context| {
-                    context.bus.observer.races().into_iter().for_each(|races| races.wave_barrier());
+                    context.bus.observer.races().into_iter().for_each(|races| races.order.wave_barrier());
                     Ok(())
                 })
             }
@@ -99,10 +102,18 @@ impl Decoder<'_> {
                 self.barrier()
             }
             (Op::ControlBarrier | Op::ControlBarrierWaitINTEL | Op::GroupWaitEvents, _) => self.barrier(),
-            (Op::MemoryBarrier, _) => action(|wave, context| {
-                context.bus.fence(wave, wave.paths.active);
-                Ok(())
-            }),
+            (Op::MemoryBarrier, &[_, semantics]) => {
+                let semantics = self.column(semantics)?;
+                action(move |wave, context| {
+                    std::sync::atomic::fence(Ordering::SeqCst);
+                    // Some translators give OpenCL 1.2's fences no order.
+                    let order = Some(ordering(wave, semantics)).filter(|&order| order != Ordering::Relaxed);
+                    if let Some(races) = context.bus.observer.races() {
+                        races.order.fence(wave.paths.active, order.unwrap_or(Ordering::AcqRel));
+                    }
+                    Ok(())
+                })
+            }
             (Op::ControlBarrierArriveINTEL | Op::AssumeTrueKHR | Op::RestoreMemoryINTEL, _) => Some(Action::IDLE),
             _ => None,
         }

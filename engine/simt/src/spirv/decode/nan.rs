@@ -3,7 +3,8 @@
 use lanescope_target::LaneMask;
 
 use super::Operand;
-use crate::columns::{Slot, low_bits};
+use crate::checks::nan::{describe, exponent_mask, spell};
+use crate::columns::Slot;
 use crate::spirv::types::{Kind, Type};
 use crate::wave::{Context, Fault, WaveState};
 
@@ -17,23 +18,6 @@ pub struct FloatOperation {
 
 fn float_bits(ty: &Type) -> Option<u32> {
     if let Kind::Float(bits) = ty.element().kind { Some(bits) } else { None }
-}
-
-fn exponent_mask(bits: u32) -> u64 {
-    let fraction = match bits {
-        16 => half::f16::MANTISSA_DIGITS,
-        32 => f32::MANTISSA_DIGITS,
-        _ => f64::MANTISSA_DIGITS,
-    } - 1;
-    low_bits(bits - 1) & !low_bits(fraction)
-}
-
-fn spell(value: u64, bits: u32) -> String {
-    match bits {
-        16 => format!("{:?}", half::f16::from_bits(value as u16)),
-        32 => format!("{:?}", f32::from_bits(value as u32)),
-        _ => format!("{:?}", f64::from_bits(value)),
-    }
 }
 
 impl FloatOperation {
@@ -65,15 +49,15 @@ impl FloatOperation {
                 if slot.len == 1 { components.concat() } else { format!("({})", components.join(", ")) }
             };
             let operands: Vec<_> = self.inputs.iter().map(|&input| value(input)).collect();
-            let expression = match self.name.as_str() {
-                "FAdd" => operands.join(" + "),
-                "FSub" => operands.join(" - "),
-                "FMul" | "VectorTimesScalar" => operands.join(" * "),
-                "FDiv" => operands.join(" / "),
-                "FConvert" => format!("converting {}", operands.concat()),
-                name => format!("{name}({})", operands.join(", ")),
+            let operation = match self.name.as_str() {
+                "FAdd" => "+",
+                "FSub" => "-",
+                "FMul" | "VectorTimesScalar" => "*",
+                "FDiv" => "/",
+                "FConvert" => "converting",
+                name => name,
             };
-            format!("{expression} gives {}, from finite operands", value(self.out))
+            describe(operation, &operands, &value(self.out))
         })
     }
 }
