@@ -12,6 +12,7 @@ mod dwarf;
 mod elf;
 mod error;
 mod function;
+mod intel;
 mod lines;
 mod location;
 mod module;

@@ -35,7 +35,9 @@ impl Dwarf {
         let linkage_name = entry.linkage_name().unwrap_or_default();
         let is_stub =
             self.dialect == Dialect::Host && crate::cuda::is_launch_stub(&self.elf, &root.name, &linkage_name);
-        let is_glue = is_stub || names::is_thunk(&linkage_name) || names::is_closure_upkeep(&root.name);
+        // SYCL's kernel is named after the type of the function object that it builds and calls.
+        let is_wrapper = self.dialect == Dialect::Intel && entry.name().is_some_and(|name| is_type_name(&name));
+        let is_glue = is_stub || is_wrapper || names::is_thunk(&linkage_name) || names::is_closure_upkeep(&root.name);
         Some(Function {
             scopes: self.lower_scopes(entry, root),
             lines: self.lines_of(entry.key.unit()),
@@ -89,6 +91,9 @@ impl Dwarf {
 
     /// gcc records its options. Clang describes calls only when it optimises.
     fn is_optimized(&self, function: &Entry<'_>) -> bool {
+        if self.dialect == Dialect::Intel {
+            return function.is_optimized_for_intel();
+        }
         let producer =
             self.root(function.key.unit()).and_then(|root| root.text(dw::DW_AT_producer)).unwrap_or_default();
         if producer.starts_with("GNU") {
@@ -96,6 +101,10 @@ impl Dwarf {
         }
         [dw::DW_AT_call_all_calls, dw::DW_AT_GNU_all_call_sites].into_iter().any(|name| function.has(name))
     }
+}
+
+fn is_type_name(name: &str) -> bool {
+    name.starts_with("_ZTS") || name.starts_with("typeinfo name for ")
 }
 
 impl Entry<'_> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gimli::{AttributeValue, ColumnType, IncompleteLineProgram, LineInstruction, LineProgramHeader, LineRow};
 use parking_lot::Mutex;
 
-use super::Dwarf;
+use super::{Dialect, Dwarf};
 use crate::bytes::Slice;
 use crate::lines::{LineTable, Row};
 
@@ -114,6 +114,9 @@ impl Dwarf {
             let result = read_rows(program, |row, _| {
                 rows.push(row);
                 if row.is_end {
+                    if self.dialect == Dialect::Intel {
+                        crate::intel::lines(&mut rows);
+                    }
                     sequences.extend(Some(std::mem::take(&mut rows)).filter(|rows| self.elf.is_code(rows[0].address)));
                 }
             });

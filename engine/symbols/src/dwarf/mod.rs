@@ -5,6 +5,7 @@ mod calls;
 mod entry;
 mod finder;
 mod function;
+mod intel;
 mod lines;
 mod outline;
 mod split;
@@ -58,6 +59,7 @@ pub(crate) enum Dialect {
     /// Address classes name memory spaces.
     Cuda,
     Amd,
+    Intel,
 }
 
 pub(crate) struct Dwarf {

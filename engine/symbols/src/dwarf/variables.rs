@@ -12,7 +12,7 @@ use crate::debug_info::{DataInfo, DebugInfo, Declaration, NameKind, Target};
 use crate::function::{Function, ScopeId};
 use crate::location::{BaseType, Expression, Op, Part, Tables, decode};
 use crate::symbol_table::SymbolKind;
-use crate::{Language, Location, Type, Variable, amd, cuda};
+use crate::{Language, Location, Type, Variable, amd, cuda, intel};
 
 const LLVM_ADDRESS_SPACE: DwAt = DwAt(0x3e10);
 
@@ -49,6 +49,7 @@ impl Entry<'_> {
         match (self.dwarf.dialect, class) {
             (Dialect::Cuda, Some(class)) => cuda::space_of_class(class),
             (Dialect::Amd, Some(class)) if let Op::InSpace(space) = amd::in_space(class) => space,
+            (Dialect::Intel, Some(class)) => intel::space_of_class(class),
             _ => Space::Generic,
         }
     }
@@ -65,6 +66,9 @@ impl Entry<'_> {
                 }
             }
             _ => {}
+        }
+        if self.dwarf.dialect == Dialect::Intel {
+            choices.iter_mut().for_each(|(_, expression)| *expression = intel::location(expression, self.space()));
         }
         // The linker leaves address 0 to an object that it discarded, and AMD's compiler to some that it kept.
         let is_null = |expression: &Expression| match expression.parts() {
@@ -106,7 +110,7 @@ impl Dwarf {
         }
     }
 
-    fn shared_in(self: &Arc<Self>, scope: &Entry<'_>, max_depth: isize) -> Vec<Variable> {
+    pub(super) fn shared_in(self: &Arc<Self>, scope: &Entry<'_>, max_depth: isize) -> Vec<Variable> {
         let entries = scope.descendants(max_depth, |tag| tag == dw::DW_TAG_variable);
         let shared = entries.iter().filter(|(_, entry)| entry.location(dw::DW_AT_location).is_shared());
         shared.map(|(_, entry)| self.variable(entry)).collect()
@@ -147,8 +151,8 @@ fn as_in_fortran(mut variable: Variable) -> Option<Variable> {
 }
 
 impl DataInfo for Dwarf {
-    fn variables(self: Arc<Self>, function: &Function, scope: ScopeId, _: u64) -> Vec<Variable> {
-        let Some(scope) = self.entry(Key(function.scopes.get(scope).key)) else { return Vec::new() };
+    fn variables(self: Arc<Self>, function: &Function, id: ScopeId, address: u64) -> Vec<Variable> {
+        let Some(scope) = self.entry(Key(function.scopes.get(id).key)) else { return Vec::new() };
         let mut entries = own_variables(&scope);
         // An instance may leave out what was optimised away. The name must still not mean some outer variable.
         if let Some(origin) = scope.follow(dw::DW_AT_abstract_origin) {
@@ -165,7 +169,9 @@ impl DataInfo for Dwarf {
             }
             _ => self.variable(entry),
         });
-        if function.language == Language::Fortran {
+        if self.dialect == Dialect::Intel {
+            variables.filter_map(|variable| self.as_on_intel(function, id, address, variable)).collect()
+        } else if function.language == Language::Fortran {
             variables.filter_map(as_in_fortran).collect()
         } else {
             variables.collect()

@@ -4,6 +4,7 @@ mod dynamic;
 mod relocate;
 mod separate;
 mod symbols;
+mod zebin;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -25,6 +26,10 @@ type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
 
 /// A compressed section that claims to be larger is damaged.
 const MAX_SECTION_SIZE: u64 = 8 << 30;
+
+/// Intel's GPUs: a zebin, and one kernel in the format before it, whose code is at address 0.
+const EM_ZEBIN: elf::Machine = elf::Machine(205);
+const EM_INTEL_KERNEL: elf::Machine = elf::Machine(182);
 
 pub(crate) struct Elf {
     bytes: Slice,
@@ -49,7 +54,8 @@ impl Elf {
         let sections = |flag| {
             let flagged =
                 file.sections().filter(|section| section.elf_section_header().sh_flags(LittleEndian).contains(flag));
-            sorted(flagged.map(|section| span(section.address(), section.size())).filter(|range| range.start != 0))
+            let spans = flagged.map(|section| span(section.address(), section.size()));
+            sorted(spans.filter(|range| range.start != 0 || machine == EM_INTEL_KERNEL))
         };
         let segments = |flag| {
             let loads =
@@ -61,6 +67,7 @@ impl Elf {
         let code = if has_sections { sections(elf::SHF_EXECINSTR) } else { segments(elf::PF_X) };
         let mapped = match file.kind() {
             _ if machine == elf::EM_CUDA => code.clone(),
+            _ if machine == EM_ZEBIN || machine == EM_INTEL_KERNEL => sections(elf::SHF_ALLOC),
             // Code from a JIT compiler, which puts the address of each section in its header.
             ObjectKind::Relocatable => sections(elf::SHF_ALLOC),
             _ => vec![hull(&segments(elf::PF_R))],
@@ -76,6 +83,10 @@ impl Elf {
 
     fn is_cubin(&self) -> bool {
         self.machine == elf::EM_CUDA
+    }
+
+    pub fn is_intel(&self) -> bool {
+        self.machine == EM_ZEBIN || self.machine == EM_INTEL_KERNEL
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -100,6 +111,10 @@ impl Elf {
 
     pub fn is_code(&self, address: u64) -> bool {
         holds(&self.code, address)
+    }
+
+    pub fn starts_code(&self, address: u64) -> bool {
+        self.code.binary_search_by_key(&address, |range| range.start).is_ok()
     }
 
     pub fn section_address(&self, name: &str) -> Option<u64> {
@@ -135,6 +150,8 @@ impl Elf {
         // The driver has relocated a cubin, and left its relocations in it.
         if file.kind() == ObjectKind::Relocatable && !self.is_cubin() {
             relocate::apply(file, section, &mut contents);
+        } else if self.machine == EM_ZEBIN && section.relocations().next().is_some() {
+            zebin::relocate_again(file, section, &mut contents);
         }
         Ok(match contents {
             Cow::Borrowed(found) if stored.format == CompressionFormat::None && !found.is_empty() => {

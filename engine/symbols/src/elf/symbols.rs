@@ -50,6 +50,8 @@ impl Elf {
         let symbols = defined.filter_map(|symbol| {
             let (name, address) = (symbol.name().ok()?, relocate::address_of(&file, &symbol));
             let kind = match symbol.elf_symbol().st_type() {
+                // A label within each kernel, and the debug info's own names for sections.
+                _ if self.is_intel() && (name == "_entry" || symbol.size() == 0) => return None,
                 elf::STT_OBJECT => SymbolKind::Data,
                 _ if !self.is_code(address) => return None,
                 elf::STT_FUNC if names::is_thunk(name) => SymbolKind::Trampoline,

@@ -9,6 +9,14 @@ use crate::amd;
 /// Introduces one of the operations that LLVM has added for AMD.
 const LLVM_USER: DwOp = DwOp(0xe9);
 
+/// Intel's operations. Since 2024 its compiler writes only the lane and the last.
+const INTEL_REGS: DwOp = DwOp(0xeb);
+const INTEL_PUSH_BIT_PIECE_STACK: DwOp = DwOp(0xec);
+const INTEL_PUSH_SIMD_LANE: DwOp = DwOp(0xed);
+const INTEL_PIECE_STACK: DwOp = DwOp(0xee);
+const INTEL_BIT_PIECE_STACK: DwOp = DwOp(0xef);
+const INTEL_REGVAL_BITS: DwOp = DwOp(0xfe);
+
 /// The parts of a unit that an expression can refer to. Unwind rules have none.
 pub(crate) trait Tables {
     fn address(&self, _index: u64) -> Option<u64> {
@@ -90,6 +98,14 @@ impl Decoder<'_> {
         match code {
             dw::DW_OP_piece => return Ok(Some((self.input.read_uleb128()?.saturating_mul(8), 0))),
             dw::DW_OP_bit_piece => return Ok(Some((self.input.read_uleb128()?, self.input.read_uleb128()?))),
+            INTEL_PIECE_STACK => return Ok(Some((self.pushed_size()?.saturating_mul(8), 0))),
+            INTEL_BIT_PIECE_STACK => {
+                let bits = self.pushed_size()?;
+                self.part.ops.extend([Op::Constant(8), Op::Binary(Binary::Divide), Op::Offset]);
+                return Ok(Some((bits, 0)));
+            }
+            // Intel's compiler writes it twice in a piece.
+            dw::DW_OP_stack_value if self.part.ops.last() == Some(&Op::StackValue) && self.part.jumps.is_empty() => {}
             dw::DW_OP_nop | dw::DW_OP_GNU_uninit => return Ok(None),
             dw::DW_OP_stack_value => self.part.ops.push(Op::StackValue),
             dw::DW_OP_xderef if matches!(self.part.ops[..], [.., Op::Constant(_), Op::Swap]) => {
@@ -150,6 +166,14 @@ impl Decoder<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Intel's older operations take a size from the stack, where its compiler has always just put a constant.
+    fn pushed_size(&mut self) -> gimli::Result<u64> {
+        match self.part.ops.pop() {
+            Some(Op::Constant(size)) => Ok(size),
+            _ => Err(gimli::Error::InvalidPiece),
+        }
     }
 
     fn entry_value(&mut self) -> gimli::Result<Op> {
@@ -262,6 +286,13 @@ impl Decoder<'_> {
             dw::DW_OP_deref_type | dw::DW_OP_GNU_deref_type => {
                 input.read_u8().and_then(|size| self.typed(Op::Deref(size)))?
             }
+            INTEL_PUSH_SIMD_LANE => Op::Lane,
+            INTEL_REGS => Op::NumberedRegister,
+            INTEL_PUSH_BIT_PIECE_STACK => bits_of(self.pushed_size()?),
+            INTEL_REGVAL_BITS => {
+                self.part.ops.extend([Op::Swap, Op::NumberedRegister, Op::Swap]);
+                bits_of(input.read_u8()?.into())
+            }
             dw::DW_OP_push_object_address => Op::Object,
             dw::DW_OP_entry_value | dw::DW_OP_GNU_entry_value => self.entry_value()?,
             // These ask for an argument that was never passed, or point at what has no address.
@@ -277,6 +308,13 @@ impl Decoder<'_> {
     fn give_up(&mut self, op: Op) -> Op {
         self.input.empty();
         op
+    }
+}
+
+fn bits_of(bits: u64) -> Op {
+    match bits {
+        8 | 16 | 32 | 64 => Op::BitsOf((bits / 8) as u8),
+        _ => Op::unsupported(format_args!("{bits} bits of a register")),
     }
 }
 

@@ -60,6 +60,12 @@ pub(crate) enum Op {
     JumpUnlessZero(isize),
     /// Pushes the register as a place.
     Register(u64),
+    /// Turns a number into the place of the register that has it.
+    NumberedRegister,
+    /// Reads this many bytes of a place, from an offset in bits.
+    BitsOf(u8),
+    /// Ends the part in the lanes that are not running the frame's code.
+    OnlyLanesInFrame,
     /// Turns a number into a place that holds it.
     StackValue,
     /// Ends the part with its value.

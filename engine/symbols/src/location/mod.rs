@@ -22,17 +22,26 @@ pub struct Location {
     choices: Arc<[(Range<u64>, Expression)]>,
     /// What the addresses in the rules refer to.
     space: Space,
+    /// For a variable of the routine that contains a Fortran procedure: where the procedure finds that routine's frame
+    /// base, and an address in its code.
+    pub(crate) host: Option<Arc<(Self, u64)>>,
 }
 
 impl Location {
     pub(crate) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
     pub(crate) fn new(choices: Vec<(Range<u64>, Expression)>, space: Space) -> Self {
-        Self { choices: choices.into(), space }
+        Self { choices: choices.into(), space, host: None }
     }
 
     pub(crate) fn always(expression: Expression) -> Self {
         Self::new(vec![(Self::EVERYWHERE, expression)], Space::Generic)
+    }
+
+    /// Where the host routine stands is not known, so only the rules that hold everywhere are kept.
+    pub(crate) fn in_host(&self, link: Self, address: u64) -> Self {
+        let lasting = self.choices.iter().filter(|(range, _)| *range == Self::EVERYWHERE);
+        Self { host: Some(Arc::new((link, address))), ..Self::new(lasting.cloned().collect(), self.space) }
     }
 
     pub(crate) fn is_nowhere(&self) -> bool {
@@ -51,10 +60,22 @@ impl Location {
     }
 
     pub(crate) fn followed_by(&self, ops: &[Op]) -> Self {
+        self.between(&[], ops)
+    }
+
+    pub(crate) fn between(&self, before: &[Op], after: &[Op]) -> Self {
         Self::new(
-            self.choices.iter().map(|(range, expression)| (range.clone(), expression.between(&[], ops))).collect(),
+            self.choices.iter().map(|(range, expression)| (range.clone(), expression.between(before, after))).collect(),
             self.space,
         )
+    }
+
+    /// Whether each rule gives an address.
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.choices.iter().all(|(_, expression)| match expression.parts() {
+            [Part { ops, piece: None }] => !matches!(ops.last(), Some(Op::Register(_) | Op::StackValue | Op::Bytes(_))),
+            _ => false,
+        })
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -64,7 +85,16 @@ impl Location {
         self.space == Space::Shared || self.choices.iter().any(ends_there)
     }
 
-    fn at(&self, address: u64) -> Option<&Expression> {
+    pub(crate) fn is_constant(&self) -> bool {
+        let [(Self::EVERYWHERE, only)] = &self.choices[..] else { return false };
+        only.parts().iter().all(|part| matches!(part.ops[..], [Op::Bytes(_)]))
+    }
+
+    pub(crate) fn first_range(&self) -> Option<&Range<u64>> {
+        self.choices.iter().map(|(range, _)| range).min_by_key(|range| range.start)
+    }
+
+    pub(crate) fn at(&self, address: u64) -> Option<&Expression> {
         let mut choices = self.choices.iter();
         choices.find(|(range, _)| range.contains(&address) || *range == Self::EVERYWHERE).map(|(_, found)| found)
     }

@@ -7,7 +7,7 @@ use lanescope_target::{Lane, LaneMask, Space, Unavailable};
 
 use super::{Binary, Machine, Op};
 use crate::module::Architecture;
-use crate::{Place, Places};
+use crate::{Place, Places, intel};
 
 /// Each vector is indexed by lane.
 #[derive(Clone)]
@@ -100,6 +100,8 @@ impl Run<'_> {
             Op::Object => same(machine.object()?, Space::Generic),
             Op::Lane => Entry::Value((0..self.span as u64).collect(), Space::Generic),
             Op::Register(number) => Entry::Register(number, None),
+            Op::NumberedRegister => self.numbered_register(path)?,
+            Op::BitsOf(size) => self.bits_of(path, size.into())?,
             Op::RegisterValue { register, offset } => {
                 let column = machine.register_value(register, path.lanes);
                 self.values(path, Space::Generic, |lane| Ok(column.word(lane)?.wrapping_add_signed(offset)))
@@ -154,6 +156,11 @@ impl Run<'_> {
             Op::Drop => drop(path.pop()?),
             Op::Swap => path.stack.last_chunk_mut::<2>().ok_or_else(damaged)?.rotate_right(1),
             Op::Rotate => path.stack.last_chunk_mut::<3>().ok_or_else(damaged)?.rotate_right(1),
+            Op::OnlyLanesInFrame => {
+                let (inside, why) = intel::lanes_in_frame(self.machine, path.lanes)?;
+                self.ended.extend((inside != path.lanes).then(|| (path.lanes - inside, Places::unavailable(why))));
+                path.lanes = inside;
+            }
             Op::Jump(distance) => path.next = path.next.wrapping_add_signed(distance),
             Op::JumpUnlessZero(distance) => {
                 let (condition, _) = path.pop_value()?;
@@ -169,6 +176,33 @@ impl Run<'_> {
             _ => return Err(damaged()),
         }
         Ok(())
+    }
+
+    /// The lanes that name another register than the lowest does go on by themselves.
+    fn numbered_register(&mut self, path: &mut Path) -> Result<Entry, Unavailable> {
+        let (numbers, space) = path.pop_value()?;
+        let number = numbers[path.lanes.lowest().ok_or_else(damaged)?.index()];
+        let others: LaneMask = path.lanes.iter().filter(|lane| numbers[lane.index()] != number).collect();
+        if !others.is_empty() {
+            let stack = [&path.stack[..], &[Entry::Value(numbers, space)]].concat();
+            self.waiting.push(Path { lanes: others, next: path.next - 1, stack });
+            path.lanes -= others;
+        }
+        Ok(Entry::Register(number, None))
+    }
+
+    fn bits_of(&mut self, path: &mut Path, size: usize) -> Result<Entry, Unavailable> {
+        let ((bits, _), whole) = (path.pop_value()?, self.places(path.pop()?, path.lanes));
+        let first = bits[path.lanes.lowest().ok_or_else(damaged)?.index()];
+        let (state, wave) = (self.machine.state, self.machine.wave);
+        let column = if path.lanes.iter().all(|lane| bits[lane.index()] == first) {
+            whole.read(state, wave, path.lanes, first / 8, size)
+        } else {
+            let parts = Places::each(path.lanes, |lane| whole.get(lane).plus(bits[lane.index()] / 8));
+            parts.read(state, wave, path.lanes, 0, size)
+        };
+        let value = |lane: Lane| if bits[lane.index()] % 8 == 0 { column.word(lane) } else { Err(damaged()) };
+        Ok(self.values(path, Space::Generic, value))
     }
 
     /// A lane with no value leaves the path.

@@ -24,6 +24,7 @@ use crate::dwarf::{Dialect, Dwarf};
 use crate::elf::Elf;
 use crate::error::Warnings;
 use crate::function::{Function, ScopeId};
+use crate::intel::Zebin;
 use crate::spirv::Spirv;
 use crate::symbol_table::{SymbolKind, SymbolTable};
 use crate::unwind::{HostTables, Rules};
@@ -45,6 +46,7 @@ enum Contents {
     Host(Arc<Elf>, Box<OnceLock<HostTables>>),
     Cuda(Cubin),
     Amd(CodeObject),
+    Intel(Zebin),
     Spirv(Box<Spirv>),
 }
 
@@ -53,6 +55,7 @@ pub(crate) enum Architecture<'a> {
     Host,
     Cuda(&'a Cubin),
     Amd(&'a CodeObject),
+    Intel,
     Spirv,
 }
 
@@ -77,7 +80,7 @@ impl Architecture<'_> {
         match self {
             Self::Cuda(_) => cuda::register_size(number),
             Self::Amd(_) => amd::register_size(number),
-            Self::Host | Self::Spirv => 8,
+            Self::Host | Self::Intel | Self::Spirv => 8,
         }
     }
 }
@@ -90,6 +93,7 @@ impl Module {
         let from_elf = |bytes| match Elf::parse(bytes, path.clone(), warnings.clone()).map(Arc::new) {
             Ok(elf) if elf.machine == object::elf::EM_AMDGPU => Ok(Contents::Amd(CodeObject::new(elf))),
             Ok(elf) if elf.machine == object::elf::EM_CUDA => Ok(Contents::Cuda(Cubin::new(elf))),
+            Ok(elf) if elf.is_intel() => Ok(Contents::Intel(Zebin::new(elf))),
             Ok(elf) => Ok(Contents::Host(elf, Box::default())),
             Err(cause) => Err(Error::Elf { name: name.clone(), cause }),
         };
@@ -121,9 +125,10 @@ impl Module {
     /// From the lowest address to the highest. A cubin's functions lie apart, with other modules' between them.
     pub fn range(&self) -> Range<Pc> {
         self.loaded_range(match &self.contents {
-            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
-                elf.extent()
-            }
+            Contents::Host(elf, _)
+            | Contents::Cuda(Cubin { elf, .. })
+            | Contents::Amd(CodeObject { elf, .. })
+            | Contents::Intel(Zebin { elf, .. }) => elf.extent(),
 
             Contents::Spirv(spirv) => spirv.extent(),
         })
@@ -206,15 +211,17 @@ impl Module {
             Contents::Host(..) => Architecture::Host,
             Contents::Cuda(cubin) => Architecture::Cuda(cubin),
             Contents::Amd(object) => Architecture::Amd(object),
+            Contents::Intel(_) => Architecture::Intel,
             Contents::Spirv(_) => Architecture::Spirv,
         }
     }
 
     fn elf(&self) -> Option<&Elf> {
         match &self.contents {
-            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
-                Some(elf)
-            }
+            Contents::Host(elf, _)
+            | Contents::Cuda(Cubin { elf, .. })
+            | Contents::Amd(CodeObject { elf, .. })
+            | Contents::Intel(Zebin { elf, .. }) => Some(elf),
 
             Contents::Spirv(_) => None,
         }
@@ -222,9 +229,10 @@ impl Module {
 
     fn symbols(&self) -> &SymbolTable {
         match &self.contents {
-            Contents::Host(elf, _) | Contents::Cuda(Cubin { elf, .. }) | Contents::Amd(CodeObject { elf, .. }) => {
-                elf.symbols()
-            }
+            Contents::Host(elf, _)
+            | Contents::Cuda(Cubin { elf, .. })
+            | Contents::Amd(CodeObject { elf, .. })
+            | Contents::Intel(Zebin { elf, .. }) => elf.symbols(),
 
             Contents::Spirv(spirv) => spirv.symbols(),
         }
@@ -235,6 +243,7 @@ impl Module {
             Contents::Host(elf, _) => Dwarf::load(elf, Dialect::Host).map(Readers::of),
             Contents::Cuda(cubin) => cubin.readers(),
             Contents::Amd(object) => Dwarf::load(&object.elf, Dialect::Amd).map(Readers::of),
+            Contents::Intel(zebin) => Dwarf::load(&zebin.elf, Dialect::Intel).map(Readers::of),
             Contents::Spirv(spirv) => Some(Readers::of(spirv.debug_info(&self.warnings))),
         };
         self.readers.get_or_init(read).as_ref()
@@ -260,6 +269,12 @@ impl Module {
         self.elf().map_or_else(|| self.contains(pc), |elf| elf.is_code(self.own(pc)))
     }
 
+    /// On an Intel GPU, where each section of code starts with a kernel.
+    pub(crate) fn is_in_kernel(&self, pc: Pc) -> bool {
+        let function = self.function_holding(self.own(pc));
+        function.zip(self.elf()).is_some_and(|(function, elf)| elf.starts_code(function.entry()))
+    }
+
     fn described_function(&self, address: u64) -> Option<Arc<Function>> {
         self.is_code(self.loaded(address)).then(|| self.code()?.function_at(address))?
     }
@@ -281,6 +296,7 @@ impl Module {
             }
             Contents::Cuda(cubin) => cubin.unwind_rules(address),
             Contents::Amd(object) => object.unwind_rules(address),
+            Contents::Intel(zebin) => zebin.unwind_rules(address),
             Contents::Spirv(_) => None,
         };
         self.rules.lock().entry(address).or_insert_with(|| read().map(Arc::new)).clone()

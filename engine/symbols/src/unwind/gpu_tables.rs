@@ -84,18 +84,23 @@ impl GpuTables {
     }
 
     pub fn rules(&self, elf: &Elf, address: u64) -> Option<Rules> {
+        self.rules_and_return_column(elf, address).map(|(rules, _)| rules)
+    }
+
+    pub fn rules_and_return_column(&self, elf: &Elf, address: u64) -> Option<(Rules, Register)> {
         let before = &self.functions[..self.functions.partition_point(|function| function.range.start <= address)];
         let function = before.last().filter(|function| function.range.contains(&address))?;
-        let Row { cfa, registers } = elf.warnings.check("unwind table", self.interpret(function, address))?;
+        let (Row { cfa, registers }, column) = elf.warnings.check("unwind table", self.interpret(function, address))?;
         let cfa = match cfa {
             Cfa::Unknown => return None,
             Cfa::Offset(register, offset) => Rules::register_plus(register, offset),
             Cfa::Computed(expression) => expression,
         };
-        Some(Rules::new(cfa, registers.into_iter().map(|(register, rule)| (Register(register), rule)).collect()))
+        let registers = registers.into_iter().map(|(register, rule)| (Register(register), rule));
+        Some((Rules::new(cfa, registers.collect()), column))
     }
 
-    fn interpret(&self, function: &Description, address: u64) -> gimli::Result<Row> {
+    fn interpret(&self, function: &Description, address: u64) -> gimli::Result<(Row, Register)> {
         let mut input = self.section.clone();
         input.skip(function.common)?;
         let (_, mut common) = next_entry(&mut input)?;
@@ -107,8 +112,7 @@ impl GpuTables {
         // The sizes of an address and of a segment.
         common.skip(if version == 4 { 2 } else { 0 })?;
         let (code_factor, data_factor) = (common.read_uleb128()?, common.read_sleb128()?);
-        // The column of the return address.
-        common.skip_leb128()?;
+        let return_column = Register(common.read_uleb128()?);
         let (initial, row, remembered) = Default::default();
         let mut interpreter = Interpreter {
             stack_space: self.stack_space.as_slice(),
@@ -122,7 +126,7 @@ impl GpuTables {
         interpreter.run(common, address)?;
         interpreter.initial = interpreter.row.clone();
         interpreter.run(function.instructions.clone(), address)?;
-        Ok(interpreter.row)
+        Ok((interpreter.row, return_column))
     }
 }
 

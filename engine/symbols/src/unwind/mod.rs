@@ -17,6 +17,7 @@ pub(crate) use host_tables::HostTables;
 
 use crate::Module;
 use crate::location::{Expression, Op};
+use crate::module::Architecture;
 
 /// How to undo a function at one address. The expressions are evaluated in that function's frame.
 #[derive(Clone, Debug)]
@@ -61,7 +62,11 @@ fn module_at(modules: &[Arc<Module>], pc: Pc) -> Option<&Arc<Module>> {
 
 /// Up to `limit` frames of a host thread, or of a wave whose back end does not know its stack, innermost first.
 pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
-    let unwind = if wave.placement.is_some() { crate::amd::unwind } else { host::unwind };
+    let unwind = match module_at(modules, wave.pc).map(|module| module.architecture()) {
+        Some(Architecture::Intel) => crate::intel::unwind,
+        _ if wave.placement.is_some() => crate::amd::unwind,
+        _ => host::unwind,
+    };
     unwind(modules, state, wave, limit)
 }
 
