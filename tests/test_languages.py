@@ -202,7 +202,7 @@ def test_steps_do_not_touch_a_2_gb_buffer(dap):
     assert len(dap.children(dap.scope()["big"])) <= 1100
     dap.expect({"big[536870910]": 2})
     # Whatever cost time in proportion to the buffer would have had to make its pages resident.
-    with open(f"/proc/{dap.server.pid}/status") as status:
+    with open(f"/proc/{dap.worker_pid()}/status") as status:
         peak_kib = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     assert peak_kib < 512 * 1024
     assert dap.finish() == 0

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from . import schema
@@ -140,6 +141,10 @@ class Client:
         self.until(lambda: self.seen(name, since), f"the event {name}")
         return self.seen(name, since)[0]
 
+    def worker_pid(self) -> int:
+        """The process that does the work, once it has answered. `server` only stands in for it."""
+        return int(Path(f"/proc/{self.server.pid}/task/{self.server.pid}/children").read_text())
+
     def errors(self) -> str:
         size = os.fstat(self._stderr.fileno()).st_size
         return os.pread(self._stderr.fileno(), size, 0).decode(errors="replace")
@@ -159,6 +164,8 @@ class Client:
             assert "panicked" not in self.errors(), self.errors()
         finally:
             if self.server.poll() is None:
+                with contextlib.suppress(ValueError, OSError):
+                    os.kill(self.worker_pid(), signal.SIGKILL)
                 os.killpg(self.server.pid, signal.SIGKILL)
                 self.server.wait()
             for pidfd in self.debuggees:

@@ -1,11 +1,13 @@
 //! The private folder that holds the driver library, its socket and the compiler's files.
 
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 
 use lanescope_link::{SOCKET_NAME, listen};
 use nix::sys::statvfs::{FsFlags, statvfs};
@@ -17,10 +19,38 @@ const OTHER_NAMES: [&str; 5] =
     ["libOpenCL.so", "libamdhip64.so", "libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"];
 const PREFIX: &str = "lanescope-gpu-";
 
-/// Locked for as long as its owner lives, which tells it from one that a killed debugger has left.
+/// Locked for as long as its owner lives, which tells it from one that was left when the [`Janitor`] died too.
 pub struct Folder {
     directory: TempDir,
     _lock: File,
+    _janitor: Janitor,
+}
+
+/// A process that removes a folder once its input closes, which happens even if this one is killed.
+struct Janitor(Child);
+
+impl Janitor {
+    fn hire() -> io::Result<Self> {
+        // A compiler that is dying with the debugger may write once more, hence the second try.
+        const SCRIPT: &str = r#"trap '' HUP INT TERM; IFS= read -r folder || exit; read -r _
+            rm -rf -- "$folder" || { sleep 1; rm -rf -- "$folder"; }"#;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", SCRIPT]).env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    fn entrust(&mut self, folder: &Path) -> io::Result<()> {
+        let line = [folder.as_os_str().as_bytes(), b"\n"].concat();
+        self.0.stdin.as_mut().map_or(Ok(()), |input| input.write_all(&line))
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.kill().and_then(|()| self.0.wait()) {
+            tracing::debug!("cannot dismiss the janitor: {error}");
+        }
+    }
 }
 
 impl Folder {
@@ -45,9 +75,16 @@ impl Folder {
         if statvfs(&parent)?.flags().contains(FsFlags::ST_NOEXEC) {
             return Err(io::Error::other("it is mounted noexec"));
         }
+        // Without the sticky bit, whoever can write to a folder can swap what is in it.
+        let is_open = |folder: &&Path| folder.metadata().is_ok_and(|found| found.mode() & 0o1002 == 0o0002);
+        if let Some(open) = parent.ancestors().find(is_open) {
+            return Err(io::Error::other(format!("any user can replace what is in {}", open.display())));
+        }
         sweep(&parent);
+        let mut janitor = Janitor::hire()?;
         let directory =
             tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+        janitor.entrust(directory.path())?;
         let lock = File::open(&directory)?;
         lock.lock()?;
         let listener = listen(directory.path())?;
@@ -55,7 +92,7 @@ impl Folder {
         fs::write(&library, DRIVER)?;
         OTHER_NAMES.iter().try_for_each(|name| symlink(LIBRARY, directory.path().join(name)))?;
         fs::write(directory.path().join("lanescope.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())?;
-        Ok((Self { directory, _lock: lock }, listener))
+        Ok((Self { directory, _lock: lock, _janitor: janitor }, listener))
     }
 
     pub fn path(&self) -> &Path {
