@@ -77,9 +77,9 @@ impl Drop for Loaded {
 }
 
 fn read_bundle(address: u64) -> Result<Vec<u8>> {
-    let size = bundle::size(|offset, size| Some(ffi::read(address.checked_add(offset)?, size)));
-    let size = size.ok_or_else(|| Code::InvalidImage.because("it is no code object or bundle, or is too large"))?;
-    Ok(ffi::read(address, size))
+    let size = bundle::size(|offset, size| os::read_if_mapped(address.checked_add(offset)?, size));
+    size.and_then(|size| os::read_if_mapped(address, size))
+        .ok_or_else(|| Code::InvalidImage.because("it is no code object or bundle, or is damaged or too large"))
 }
 
 impl Module {

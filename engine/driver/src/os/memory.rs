@@ -75,3 +75,13 @@ pub fn physical_memory() -> u64 {
     // SAFETY: these calls have no preconditions.
     unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
+
+/// For bytes whose extent is only claimed, as by the header of a file that the program has read.
+pub fn read_if_mapped(address: u64, size: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; size as usize];
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let from = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: `to` is the buffer, and the kernel checks `from`.
+    let count = unsafe { libc::process_vm_readv(libc::getpid(), &raw const to, 1, &raw const from, 1, 0) };
+    (count == bytes.len() as isize).then_some(bytes)
+}

@@ -8,7 +8,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-pub use memory::{Mapping, discard, physical_memory, sealed_memory_file};
+pub use memory::{Mapping, discard, physical_memory, read_if_mapped, sealed_memory_file};
 pub use per_process::PerProcess;
 pub use stack::{call_stack, file_holding, library_folder};
 
