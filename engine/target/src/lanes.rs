@@ -10,6 +10,7 @@ pub const MAX_LANES: usize = 64;
 pub struct Lane(pub u8);
 
 impl Lane {
+    #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -29,36 +30,44 @@ impl LaneMask {
     pub const NONE: Self = Self(0);
 
     /// The lanes below `count`.
+    #[inline]
     pub const fn below(count: usize) -> Self {
         Self(if count >= MAX_LANES { u64::MAX } else { (1 << count) - 1 })
     }
 
+    #[inline]
     pub const fn only(lane: Lane) -> Self {
         Self(if lane.index() < MAX_LANES { 1 << lane.0 } else { 0 })
     }
 
+    #[inline]
     pub const fn contains(self, lane: Lane) -> bool {
         self.0 & Self::only(lane).0 != 0
     }
 
+    #[inline]
     pub const fn is_empty(self) -> bool {
         self.0 == 0
     }
 
+    #[inline]
     pub const fn count(self) -> usize {
         self.0.count_ones() as usize
     }
 
     /// One past the highest lane.
+    #[inline]
     pub const fn span(self) -> usize {
         MAX_LANES - self.0.leading_zeros() as usize
     }
 
+    #[inline]
     pub fn lowest(self) -> Option<Lane> {
         (self.0 != 0).then(|| Lane(self.0.trailing_zeros() as u8))
     }
 
     /// The lanes in rising order.
+    #[inline]
     pub fn iter(mut self) -> impl Iterator<Item = Lane> {
         std::iter::from_fn(move || {
             let lane = self.lowest()?;
@@ -69,6 +78,7 @@ impl LaneMask {
 }
 
 impl FromIterator<Lane> for LaneMask {
+    #[inline]
     fn from_iter<I: IntoIterator<Item = Lane>>(lanes: I) -> Self {
         lanes.into_iter().fold(Self::NONE, |mask, lane| mask | Self::only(lane))
     }
@@ -76,6 +86,7 @@ impl FromIterator<Lane> for LaneMask {
 
 impl BitAnd for LaneMask {
     type Output = Self;
+    #[inline]
     fn bitand(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
@@ -83,6 +94,7 @@ impl BitAnd for LaneMask {
 
 impl BitOr for LaneMask {
     type Output = Self;
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -90,24 +102,28 @@ impl BitOr for LaneMask {
 
 impl Sub for LaneMask {
     type Output = Self;
+    #[inline]
     fn sub(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 }
 
 impl BitAndAssign for LaneMask {
+    #[inline]
     fn bitand_assign(&mut self, other: Self) {
         *self = *self & other;
     }
 }
 
 impl BitOrAssign for LaneMask {
+    #[inline]
     fn bitor_assign(&mut self, other: Self) {
         *self = *self | other;
     }
 }
 
 impl SubAssign for LaneMask {
+    #[inline]
     fn sub_assign(&mut self, other: Self) {
         *self = *self - other;
     }
