@@ -8,6 +8,8 @@ use lanescope_target::{Inspect, Lane, ModuleId, Pc, Wave};
 
 use crate::code::{Code, classify, module_at, plt_target};
 
+const MAX_GPU_FRAMES: usize = 1024;
+
 pub type Instance = Option<(ModuleId, u64)>;
 pub type Line = Option<(Arc<Path>, u32)>;
 
@@ -42,6 +44,11 @@ impl Position {
             Some(stack) => {
                 let pcs = &stack.pcs;
                 (pcs.first().copied().unwrap_or(wave.pc), pcs.len() as u64, pcs.get(1).copied())
+            }
+            // A GPU's stack may grow either way, or not at all, so its frames are counted.
+            None if wave.placement.is_some() => {
+                let frames = unwind(modules, state, wave, MAX_GPU_FRAMES);
+                (wave.pc, frames.len() as u64, frames.get(1).map(|frame| frame.pc))
             }
             None => {
                 let frames = unwind(modules, state, wave, 2);

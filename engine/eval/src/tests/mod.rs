@@ -39,7 +39,7 @@ impl Gpu {
             global_size: Dim3::new(16, 8, 1),
             global_offset: Dim3::default(),
             group_size: Dim3::new(8, 4, 1),
-            launch_stack: Vec::new(),
+            ..Dispatch::default()
         });
         let wave = Wave {
             placement: Some(Placement { dispatch, group: Dim3::new(1, 0, 0), index: 1 }),
