@@ -11,6 +11,8 @@ pub struct Options {
     pub devices: Option<Vec<u32>>,
     pub simd_width: Option<u8>,
     pub max_resident_waves: Option<u32>,
+    /// How many waves a stop shows. 0 is all.
+    pub max_gpu_threads: usize,
     pub schedule_seed: u64,
     /// Memory for going backwards.
     pub history_mib: u64,

@@ -89,16 +89,14 @@ impl LaunchConfig {
         let cwd = keys.read("cwd", |key| paths::find_folder(&key.text()?, here, &inherited))?;
         let cwd = cwd.unwrap_or_else(|| here.to_owned());
         let env = environment(&mut keys, &cwd, inherited)?;
+        let options = options(&mut keys, &cwd, &env)?;
         let config = Self {
             target: target(request, &mut keys, &cwd, &env)?,
             args: keys.read("args", Key::words)?.unwrap_or_default(),
             console: keys.read("console", |key| key.choice(&CONSOLES))?.unwrap_or_default(),
-            max_gpu_threads: match keys.read("maxGpuThreads", Key::number)? {
-                Some(0) => usize::MAX,
-                limit => limit.unwrap_or(DEFAULT_MAX_GPU_THREADS),
-            },
+            max_gpu_threads: if options.max_gpu_threads == 0 { usize::MAX } else { options.max_gpu_threads },
             show_shadowed: keys.read("showShadowed", Key::boolean)?.unwrap_or(true),
-            options: options(&mut keys, &cwd, &env)?,
+            options,
             cwd,
             env,
         };
@@ -114,6 +112,7 @@ fn options(keys: &mut Keys, cwd: &Path, env: &Environment) -> Result<Options, St
         devices: keys.read("devices", devices)?.flatten(),
         simd_width: keys.read("simdWidth", simd_width)?,
         max_resident_waves: keys.read("maxResidentWaves", resident_waves)?,
+        max_gpu_threads: keys.read("maxGpuThreads", Key::number)?.unwrap_or(DEFAULT_MAX_GPU_THREADS),
         schedule_seed: keys.read("scheduleSeed", Key::number)?.unwrap_or(0),
         history_mib: keys.read("historyMiB", Key::number::<u32>)?.unwrap_or(DEFAULT_HISTORY_MIB).into(),
         non_stop: keys.read("nonStop", Key::boolean)?.unwrap_or(false),

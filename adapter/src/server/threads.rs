@@ -68,7 +68,7 @@ pub fn wave_name(wave: &Wave) -> String {
     let name = |at: &lanescope_engine::target::Placement| {
         format!("{} w{} GPU {}", at.group, at.index, kernel_name(&at.dispatch.kernel))
     };
-    wave.placement.as_ref().map(name).unwrap_or_default()
+    wave.placement.as_ref().map_or_else(|| format!("GPU wave {}", wave.id.0), name)
 }
 
 impl Server {
@@ -87,11 +87,17 @@ impl Server {
     /// Chooses the waves that are listed, and tells the client if there are new ones.
     pub(super) fn relist_waves(&mut self) {
         let (Ok(inspector), focus) = (self.session.inspect(), self.session.focused_thread().ok()) else { return };
-        let waves = inspector.waves(Side::Gpu).unwrap_or_else(|error| {
+        let lacks_pinned = self.roster.pinned.iter().any(|thread| inspector.wave(*thread).is_err());
+        let is_enough = |waves: &[Wave]| waves.len() >= self.roster.limit && !lacks_pinned;
+        let waves = inspector
+            .waves(Side::Gpu)
+            .and_then(|waves| if is_enough(waves) { Ok(waves) } else { inspector.all_waves() });
+        let waves = waves.unwrap_or_else(|error| {
             self.say(&format!("Cannot list the waves: {error}"));
             &[]
         });
-        self.roster.retain(|thread| thread.side == Side::Host || inspector.wave(*thread).is_ok());
+        let unread = inspector.unread_waves();
+        self.roster.retain(|thread| thread.side == Side::Host || unread > 0 || inspector.wave(*thread).is_ok());
         let urgency = |row: &usize| {
             let thread = Thread::gpu(waves[*row].id);
             (Some(thread) != focus, !self.roster.pinned.contains(&thread), waves[*row].cause.is_none())
@@ -102,7 +108,7 @@ impl Server {
         rows.sort_unstable();
         self.roster.listed = rows.iter().map(|row| (Thread::gpu(waves[*row].id), wave_name(&waves[*row]))).collect();
 
-        let (total, left_out) = (waves.len(), waves.len() - rows.len());
+        let (total, left_out) = (waves.len() + unread, waves.len() + unread - rows.len());
         if std::mem::replace(&mut self.roster.left_out, left_out) != left_out && left_out > 0 {
             self.say(&format!(
                 "{left_out} of {total} resident waves are not listed as threads. /waves and /focus reach them all."
@@ -169,8 +175,11 @@ impl Server {
     /// Such as `work-item (5,0,0), lane 5 of (0,0,0) w0 GPU fill`.
     pub(super) fn describe_focus(&self, focus: Focus) -> String {
         let wave = self.session.inspect().and_then(|inspector| inspector.wave(focus.thread)).ok();
-        match wave.and_then(|wave| Some((wave, wave.work_item(focus.lane)?))) {
-            Some((wave, item)) => format!("work-item {}, lane {} of {}", item.global, focus.lane, wave_name(wave)),
+        match wave.filter(|_| focus.thread.side == Side::Gpu).map(|wave| (wave, wave.work_item(focus.lane))) {
+            Some((wave, Some(item))) => {
+                format!("work-item {}, lane {} of {}", item.global, focus.lane, wave_name(wave))
+            }
+            Some((wave, None)) => format!("lane {} of {}", focus.lane, wave_name(wave)),
             None => format!("host thread {}", self.roster.id(focus.thread)),
         }
     }

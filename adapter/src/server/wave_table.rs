@@ -63,7 +63,7 @@ impl Server {
     pub(super) fn wave_rows<'a>(&self, inspector: Inspector<'a>, filter: &str) -> Result<Vec<WaveRow<'a>>> {
         let words: Vec<String> = filter.split_whitespace().map(str::to_lowercase).collect();
         let (mut kernels, mut frames, mut rows) = (HashMap::new(), HashMap::new(), Vec::new());
-        let waves = inspector.waves(Side::Gpu)?;
+        let waves = inspector.all_waves()?;
         let with_place = |frame: StackFrame| (Rc::<str>::from(inspector.place(&frame)), Rc::new(frame));
         for wave in waves {
             let Some(placement) = &wave.placement else { continue };

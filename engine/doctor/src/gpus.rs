@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use lanescope_level_zero::{LevelZero, SWITCHES};
+use lanescope_target::Vendor as _;
 use nix::unistd::{AccessFlags, access};
 
 use crate::ffi::can_load;
@@ -10,8 +12,7 @@ use crate::{Finding, Status, quoted, setting};
 const TOPIC: &str = "GPU";
 /// PCI's display controllers and processing accelerators.
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
-/// The switch for debugging under the drivers i915 and xe.
-const INTEL_SWITCHES: [&str; 2] = ["prelim_enable_eu_debug", "enable_eudebug"];
+const AMD_LIBRARY: &str = "librocm-dbgapi.so.0";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Vendor {
@@ -26,12 +27,15 @@ const VENDORS: [(&str, Vendor, &str); 3] =
 pub struct Libraries {
     /// Or why NVIDIA's driver cannot be debugged.
     cuda: Result<(), String>,
+    /// Or why no Intel GPU can be debugged.
+    level_zero: Result<(), String>,
     can_load: fn(&str) -> bool,
 }
 
 impl Libraries {
     pub fn probe() -> Self {
-        Self { cuda: lanescope_cuda::availability().map_err(|why| why.to_string()), can_load }
+        let cuda = lanescope_cuda::availability().map_err(|why| why.to_string());
+        Self { cuda, level_zero: LevelZero.availability().map_err(|why| why.to_string()), can_load }
     }
 }
 
@@ -80,7 +84,7 @@ impl Card {
 
     fn intel_switch(&self) -> Finding {
         let places = entries(&self.folder.join("drm")).into_iter().chain([self.folder.clone()]);
-        let mut switches = places.flat_map(|place| INTEL_SWITCHES.map(|name| place.join(name)));
+        let mut switches = places.flat_map(|place| SWITCHES.map(|name| place.join(name)));
         let note = |state| Finding::new(TOPIC, Status::Note, format!("EU debugging of {} is {state}", self.name));
         match switches.find_map(|switch| Some((setting(&switch)? == "1", switch))) {
             Some((true, _)) => note("on"),
@@ -98,15 +102,17 @@ pub fn examine(root: &Path, libraries: &Libraries) -> Vec<Finding> {
     // A sandbox may hide the bus and still pass the GPU through.
     if has(Vendor::Nvidia) || libraries.cuda.is_ok() {
         findings.push(nvidia(libraries));
-        findings.extend(cards.iter().filter(|card| card.vendor == Vendor::Nvidia).filter_map(Card::display));
     }
-    let undebugged = |maker, library| {
-        let state = if (libraries.can_load)(library) { "installed" } else { "not installed" };
-        let summary = format!("This version debugs no {maker} GPU, and uses the built-in one. {library} is {state}");
-        Finding::new(TOPIC, Status::Note, summary)
-    };
     if has(Vendor::Amd) {
-        findings.push(undebugged("AMD", "librocm-dbgapi.so.0"));
+        findings.push(if (libraries.can_load)(AMD_LIBRARY) {
+            Finding::new(TOPIC, Status::Ok, format!("{AMD_LIBRARY} is installed. Not yet verified on AMD hardware"))
+        } else {
+            Finding::new(
+                TOPIC,
+                Status::Note,
+                format!("{AMD_LIBRARY} is not installed, so HIP runs on the built-in GPU"),
+            )
+        });
         let compute = root.join("dev/kfd");
         if compute.exists() && access(&compute, AccessFlags::R_OK | AccessFlags::W_OK).is_err() {
             let finding = Finding::new(TOPIC, Status::Note, "You may not open /dev/kfd, so cannot compute on AMD GPUs");
@@ -114,9 +120,20 @@ pub fn examine(root: &Path, libraries: &Libraries) -> Vec<Finding> {
         }
     }
     if has(Vendor::Intel) {
-        findings.push(undebugged("Intel", "libze_loader.so.1"));
+        findings.push(match &libraries.level_zero {
+            Ok(()) => {
+                Finding::new(TOPIC, Status::Ok, "Level Zero takes a debugger. Not yet verified on Intel hardware")
+            }
+            Err(why) => Finding::new(TOPIC, Status::Note, format!("Level Zero cannot be debugged here: {why}")),
+        });
         findings.extend(cards.iter().filter(|card| card.vendor == Vendor::Intel).map(Card::intel_switch));
     }
+    let is_debugged = |card: &&Card| match card.vendor {
+        Vendor::Nvidia => true,
+        Vendor::Amd => (libraries.can_load)(AMD_LIBRARY),
+        Vendor::Intel => libraries.level_zero.is_ok(),
+    };
+    findings.extend(cards.iter().filter(is_debugged).filter_map(Card::display));
     if findings.is_empty() {
         findings.push(Finding::new(TOPIC, Status::Ok, "None. OpenCL, SYCL and OpenMP run on the built-in GPU"));
     }
@@ -152,7 +169,7 @@ mod tests {
         format!("{:?}", examine(root.path(), libraries))
     }
 
-    const NONE: Libraries = Libraries { cuda: Err(String::new()), can_load: |_| false };
+    const NONE: Libraries = Libraries { cuda: Err(String::new()), level_zero: Err(String::new()), can_load: |_| false };
 
     #[test]
     fn a_card_is_a_display_only_with_a_screen_on_it() {
@@ -163,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_missing_driver_library_or_switch_is_named() {
-        let nvidia = report("0x10de", &[], &Libraries { cuda: Ok(()), can_load: |_| false });
+        let nvidia = report("0x10de", &[], &Libraries { cuda: Ok(()), ..NONE });
         assert!(nvidia.contains("has no driver") && nvidia.contains("lacks libcudadebugger.so.1"), "{nvidia}");
         let intel = report("0x8086", &[("drm/card1/prelim_enable_eu_debug", "0")], &NONE);
         assert!(intel.contains("is off") && intel.contains("drm/card1/prelim_enable_eu_debug"), "{intel}");

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use lanescope_level_zero::LevelZero;
 use lanescope_symbols::DebugLevel;
 use lanescope_target::ImageData;
+use lanescope_target::Vendor;
 
 use crate::device_code::{DeviceCode, Kind, load};
 use crate::machine::Changes;
@@ -55,9 +57,12 @@ fn runtime(libraries: &[String], needs_cuda: bool) -> Finding {
         _ if names.is_empty() => {
             finding(Status::Note, "It links no GPU runtime, but may load one, as Python does".into())
         }
-        _ if names == ["Level Zero"] => {
-            finding(Status::Error, format!("{listed}, whose kernels this version cannot debug")).remedy(host_only)
-        }
+        _ if names == ["Level Zero"] => match LevelZero.availability() {
+            Ok(()) => finding(Status::Ok, listed),
+            Err(why) => {
+                finding(Status::Error, format!("{listed}, whose kernels need an Intel GPU: {why}")).remedy(host_only)
+            }
+        },
         _ => finding(Status::Ok, listed),
     }
 }

@@ -31,6 +31,8 @@ pub enum Fact {
     GroupLinear,
 }
 
+const UNCOUNTED: &str = "this GPU's launches are counted only while the filter gpu/launch is on";
+
 pub fn placement(wave: &Wave) -> Result<&Placement, Unavailable> {
     wave.placement.as_ref().ok_or_else(|| Unavailable::other("only known on a GPU"))
 }
@@ -43,6 +45,9 @@ impl Triple {
             Self::Global => item()?.global,
             Self::Local => item()?.local,
             Self::Group => *group,
+            _ if !dispatch.has_geometry() => {
+                return Err(Unavailable::other("the GPU does not tell this launch's sizes"));
+            }
             Self::GlobalSize => dispatch.global_size,
             Self::LocalSize => dispatch.size_of_group(*group),
             Self::EnqueuedLocalSize => dispatch.group_size,
@@ -79,8 +84,8 @@ impl Fact {
             Self::OccupiedLanes => wave.occupied().count() as u64,
             Self::WaveIndex => placement(wave)?.index.into(),
             Self::WaveCount => triple(Triple::LocalSize)?.volume().div_ceil(wave.width.max(1).into()),
-            Self::Ordinal => placement(wave)?.dispatch.ordinal,
-            Self::Dimensions => placement(wave)?.dispatch.dimensions.into(),
+            Self::Ordinal => placement(wave)?.dispatch.known_ordinal().ok_or_else(|| Unavailable::other(UNCOUNTED))?,
+            Self::Dimensions => triple(Triple::GlobalSize).and(placement(wave))?.dispatch.dimensions.into(),
             Self::GlobalLinear => {
                 let inside = triple(Triple::Global)?.zip(triple(Triple::Offset)?, u64::wrapping_sub);
                 triple(Triple::GlobalSize)?.index_of(inside)

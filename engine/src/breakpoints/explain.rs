@@ -109,7 +109,7 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
 fn kernels_run(run: &Circumstances) -> String {
     let names: Vec<&str> = run.kernels_run.iter().take(MAX_NAMED_KERNELS).map(String::as_str).collect();
     match names.len() {
-        0 => "no kernel ran".to_owned(),
+        0 => "no kernel was seen to run".to_owned(),
         _ => format!("the kernels that ran include {}", names.join(", ")),
     }
 }

@@ -91,7 +91,8 @@ impl Inspector<'_> {
         let dispatch = self.dispatch_near(Thread::gpu(wave.id))?;
         let kernel = kernel_name(&dispatch.kernel);
         let mut lines = vec![finding.description.clone()];
-        lines.push(format!("Kernel {kernel}, launch {}: {}", dispatch.ordinal, finding.error_name));
+        let launch = dispatch.known_ordinal().map(|ordinal| format!(", launch {ordinal}")).unwrap_or_default();
+        lines.push(format!("Kernel {kernel}{launch}: {}", finding.error_name));
         match finding.kind {
             FindingKind::Barrier => self.list_group(wave, &mut lines)?,
             _ => self.list_culprits(&dispatch, &mut lines)?,

@@ -28,12 +28,17 @@ use crate::{Error, Focus, Result, Side, Sources, Thread};
 #[derive(Default)]
 pub(crate) struct Snapshot {
     tables: BySide<OnceCell<lanescope_target::Result<Table>>>,
+    /// With the waves that the GPU's first table left unread.
+    whole_table: OnceCell<lanescope_target::Result<Table>>,
     stacks: RefCell<HashMap<Thread, Vec<Rc<Stack>>>>,
 }
 
 impl Snapshot {
     pub fn forget(&mut self, side: Side) {
         self.tables[side].take();
+        if side == Side::Gpu {
+            self.whole_table.take();
+        }
         self.forget_stacks();
     }
 
@@ -97,13 +102,31 @@ pub enum Residence {
 
 impl<'a> Inspector<'a> {
     fn table(&self, side: Side) -> Result<&'a Table> {
-        let read = || {
-            tracing::debug!("read the wave table of the {side:?}");
-            let waves = self.debuggee.backend(side).map_or(Ok(Vec::new()), |backend| backend.waves())?;
-            let rows = waves.iter().enumerate().map(|(row, wave)| (wave.id, row)).collect();
-            Ok(Table { waves, rows })
-        };
-        self.snapshot.tables[side].get_or_init(read).as_ref().map_err(|error| error.clone().into())
+        let whole = self.snapshot.whole_table.get().filter(|_| side == Side::Gpu);
+        let table = whole.unwrap_or_else(|| self.snapshot.tables[side].get_or_init(|| self.read_table(side)));
+        table.as_ref().map_err(|error| error.clone().into())
+    }
+
+    fn read_table(&self, side: Side) -> lanescope_target::Result<Table> {
+        tracing::debug!("read the wave table of the {side:?}");
+        let waves = self.debuggee.backend(side).map_or(Ok(Vec::new()), |backend| backend.waves())?;
+        let rows = waves.iter().enumerate().map(|(row, wave)| (wave.id, row)).collect();
+        Ok(Table { waves, rows })
+    }
+
+    /// How many of the GPU's waves [`Inspector::waves`] leaves out.
+    pub fn unread_waves(&self) -> usize {
+        self.gpu().map_or(0, |gpu| gpu.unread_waves())
+    }
+
+    /// Every wave of the GPU, which on some costs far more than those that a stop shows.
+    pub fn all_waves(&self) -> Result<&'a [Wave]> {
+        if let Some(gpu) = self.gpu().filter(|gpu| gpu.unread_waves() > 0) {
+            self.snapshot
+                .whole_table
+                .get_or_init(|| gpu.read_waves(usize::MAX).and_then(|()| self.read_table(Side::Gpu)));
+        }
+        self.waves(Side::Gpu)
     }
 
     /// In launch order.
@@ -142,6 +165,9 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn find_item(&self, dispatch: &Dispatch, global: Dim3) -> Result<Residence> {
+        if !dispatch.has_geometry() {
+            return Err(Error::Refused("the GPU does not tell this launch's work-item ids".to_owned()));
+        }
         let Some((group, _)) = dispatch.split(global) else {
             let last = dispatch
                 .global_offset
@@ -152,7 +178,7 @@ impl<'a> Inspector<'a> {
             )));
         };
         let is_ours = |wave: &&Wave| wave.placement.as_ref().is_some_and(|at| at.dispatch.id == dispatch.id);
-        let found = self.waves(Side::Gpu)?.iter().filter(is_ours).find_map(|wave| Some((wave, wave.lane_of(global)?)));
+        let found = self.all_waves()?.iter().filter(is_ours).find_map(|wave| Some((wave, wave.lane_of(global)?)));
         Ok(match found {
             Some((wave, lane)) if wave.live.contains(lane) => Residence::Resident(Thread::gpu(wave.id).lane(lane)),
             Some(_) => Residence::Finished,
@@ -168,6 +194,6 @@ impl<'a> Inspector<'a> {
     pub fn group_of(&self, thread: Thread) -> Result<Vec<&'a Wave>> {
         let group = |wave: &Wave| wave.placement.as_ref().map(|at| (at.dispatch.id, at.group));
         let own = group(self.wave(thread)?).ok_or(Error::NotOnGpu)?;
-        Ok(self.waves(Side::Gpu)?.iter().filter(|wave| group(wave) == Some(own)).collect())
+        Ok(self.all_waves()?.iter().filter(|wave| group(wave) == Some(own)).collect())
     }
 }

@@ -67,7 +67,9 @@ impl Session {
         let inspector = self.inspector();
         let dispatch = inspector.dispatch_near(focus.thread)?;
         let (kernel, items, group) = (kernel_name(&dispatch.kernel), dispatch.global_size, dispatch.group_size);
-        let headline = format!("Launch {} of {kernel}: {items} work-items in groups of {group}", dispatch.ordinal);
+        let launch = dispatch.known_ordinal().map_or("A launch".to_owned(), |ordinal| format!("Launch {ordinal}"));
+        let sizes = dispatch.has_geometry().then(|| format!(": {items} work-items in groups of {group}"));
+        let headline = format!("{launch} of {kernel}{}", sizes.unwrap_or_default());
         let mut exception = Exception::plain(Filter::Launch.id(), headline);
         let at = FrameRef { focus, depth: 0 };
         let failure = match self.launch_condition.as_ref().map(|condition| inspector.test(at, condition)) {

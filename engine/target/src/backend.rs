@@ -133,7 +133,8 @@ pub trait Device: Backend {
         Err(Error::Unsupported("this GPU cannot write a core dump".into()))
     }
 
-    /// Removes every trap and leaves the GPU to the program. It follows [`Host::detach`].
+    /// Removes every trap and leaves the GPU to the program.
+    /// [`Vendor::detaches_first`](crate::Vendor::detaches_first) orders it against [`Host::detach`].
     fn detach(&mut self) -> Result<()> {
         Ok(())
     }

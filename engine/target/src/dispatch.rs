@@ -81,19 +81,31 @@ pub struct Dispatch {
     /// The kernel's linkage name.
     pub kernel: String,
     pub entry: Pc,
-    /// Which launch of this kernel it is, from 1.
+    /// Which launch of this kernel it is, from 1. 0 where the device cannot tell.
     pub ordinal: u64,
     /// 1 to 3. Sizes are 1 in the dimensions beyond.
     pub dimensions: u8,
+    /// All 0 where the device cannot tell the geometry. Its waves then have no work-items.
     pub global_size: Dim3,
     pub global_offset: Dim3,
     /// No size is 0. Groups on the far edges are smaller where this does not divide `global_size`.
     pub group_size: Dim3,
+    /// The local ids of a group's work-items in the order in which they fill its waves, where that is not x fastest.
+    /// Every group then has the full size.
+    pub item_order: Option<std::sync::Arc<[Dim3]>>,
     /// The return addresses of the host thread that launched it, innermost first. Empty if unknown.
     pub launch_stack: Vec<Pc>,
 }
 
 impl Dispatch {
+    pub fn has_geometry(&self) -> bool {
+        self.global_size != Dim3::default()
+    }
+
+    pub fn known_ordinal(&self) -> Option<u64> {
+        Some(self.ordinal).filter(|ordinal| *ordinal > 0)
+    }
+
     pub fn group_count(&self) -> Dim3 {
         self.global_size.zip(self.group_size, u64::div_ceil)
     }
@@ -153,7 +165,7 @@ mod tests {
             global_size: Dim3::new(10, 4, 1),
             global_offset: Dim3::new(100, 0, 0),
             group_size: Dim3::new(4, 2, 1),
-            launch_stack: Vec::new(),
+            ..Dispatch::default()
         };
         assert_eq!(dispatch.group_count(), Dim3::new(3, 2, 1));
         let (group, local) = dispatch.split(Dim3::new(109, 3, 0)).unwrap();

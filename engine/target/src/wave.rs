@@ -26,7 +26,8 @@ pub struct Wave {
 pub struct Placement {
     pub dispatch: Arc<Dispatch>,
     pub group: Dim3,
-    /// The wave's number in its group. A group's work-items fill its waves in order, x fastest.
+    /// The wave's number in its group. A group's work-items fill its waves x fastest, or in
+    /// [`Dispatch::item_order`].
     pub index: u32,
 }
 
@@ -45,7 +46,7 @@ impl Wave {
 
     /// The lanes that were given a work-item, ended or not.
     pub fn occupied(&self) -> LaneMask {
-        let Some(placement) = &self.placement else { return self.live };
+        let Some(placement) = self.placement.as_ref().filter(|at| at.dispatch.has_geometry()) else { return self.live };
         let before = u64::from(placement.index) * u64::from(self.width);
         let remaining = placement.dispatch.size_of_group(placement.group).volume().saturating_sub(before);
         LaneMask::below(remaining.min(u64::from(self.width)) as usize)
@@ -56,7 +57,8 @@ impl Wave {
         let size = dispatch.size_of_group(*group);
         let position = u64::from(*index) * u64::from(self.width) + u64::from(lane.0);
         (lane.0 < self.width && position < size.volume()).then(|| {
-            let local = size.point(position);
+            let local =
+                dispatch.item_order.as_ref().map_or_else(|| size.point(position), |order| order[position as usize]);
             WorkItem { global: dispatch.global_id(*group, local), local, group: *group }
         })
     }
@@ -65,7 +67,10 @@ impl Wave {
     pub fn lane_of(&self, global: Dim3) -> Option<Lane> {
         let placement = self.placement.as_ref()?;
         let (group, local) = placement.dispatch.split(global).filter(|(group, _)| *group == placement.group)?;
-        let position = placement.dispatch.size_of_group(group).index_of(local);
+        let position = match &placement.dispatch.item_order {
+            Some(order) => order.iter().position(|id| *id == local)? as u64,
+            None => placement.dispatch.size_of_group(group).index_of(local),
+        };
         let width = u64::from(self.width);
         (position / width == u64::from(placement.index)).then(|| Lane((position % width) as u8))
     }

@@ -20,7 +20,7 @@ pub fn devices(server: &mut Server, _: &Call) -> Result<String> {
         let widths: Vec<_> = device.widths.iter().map(u8::to_string).collect();
         vec![
             device.id.0.to_string(),
-            device.name,
+            gpu.pci_address(device.id).map_or(device.name.clone(), |address| format!("{} at {address}", device.name)),
             device.architecture,
             widths.join(", "),
             device.max_resident_waves.to_string(),
@@ -31,7 +31,9 @@ pub fn devices(server: &mut Server, _: &Call) -> Result<String> {
 
 pub fn kernels(server: &mut Server, _: &Call) -> Result<String> {
     let Some(gpu) = server.session.gpu() else { return Ok(NO_GPU.to_owned()) };
-    let (dispatches, inspector) = (gpu.dispatches(), server.session.inspect().ok());
+    let inspector = server.session.inspect().ok();
+    inspector.map(|inspector| inspector.all_waves()).transpose()?;
+    let dispatches = gpu.dispatches();
     if dispatches.is_empty() {
         return Ok("No kernel has been launched.".to_owned());
     }
@@ -39,12 +41,13 @@ pub fn kernels(server: &mut Server, _: &Call) -> Result<String> {
     let row = |progress: &Progress| {
         let dispatch = &progress.dispatch;
         let site = inspector.and_then(|inspector| Some(inspector.place(&inspector.launch_site(dispatch)?)));
+        let size = |text: String| if dispatch.has_geometry() { text } else { count(None) };
         vec![
             kernel_name(&dispatch.kernel),
-            dispatch.ordinal.to_string(),
-            dispatch.global_size.to_string(),
-            dispatch.group_size.to_string(),
-            dispatch.group_count().volume().to_string(),
+            count(dispatch.known_ordinal()),
+            size(dispatch.global_size.to_string()),
+            size(dispatch.group_size.to_string()),
+            size(dispatch.group_count().volume().to_string()),
             count(progress.finished),
             progress.resident.to_string(),
             count(waiting_groups(progress)),
@@ -107,7 +110,7 @@ impl Branch {
 
 pub fn stacks(server: &mut Server, _: &Call) -> Result<String> {
     let (inspector, mut root) = (server.session.inspect()?, Branch::default());
-    for wave in inspector.waves(Side::Gpu)? {
+    for wave in inspector.all_waves()? {
         server.progress.check()?;
         for stack in inspector.stacks(Thread::gpu(wave.id), 1)? {
             let item = stack.lanes.lowest().and_then(|lane| wave.work_item(lane)).map(|item| item.global);

@@ -143,6 +143,9 @@ impl Server {
             WatchScope::Resident => Spread::Resident,
         };
         let waves = spread_waves(inspector, at.focus.thread, spread)?;
+        if waves.iter().any(|wave| wave.work_item(Default::default()).is_none()) {
+            return Err("the GPU does not tell this launch's work-item ids; $lanes(E) needs none".into());
+        }
         let sweeps: Vec<_> = arguments.expressions.iter().map(|text| inspector.sweep(at, &parse(text)?)).collect();
         let key = arguments.sort.map(|index| sweeps.get(index).ok_or("`sort` names no expression")).transpose()?;
         let lanes = match key {

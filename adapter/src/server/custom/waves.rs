@@ -90,6 +90,8 @@ struct Described<'a> {
     kernel: &'a str,
     group: [u64; 3],
     index: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slot: Option<String>,
     function: &'a str,
     location: &'a str,
     pc: String,
@@ -147,6 +149,7 @@ impl Server {
                 kernel: &row.kernel,
                 group: group.to_array(),
                 index: *index,
+                slot: inspector.gpu().and_then(|gpu| gpu.wave_slot(wave.id)),
                 function: &row.frame.function,
                 location: &row.place,
                 pc: wave.pc.to_string(),

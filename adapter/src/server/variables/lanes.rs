@@ -14,8 +14,8 @@ pub fn lanes(inspector: Inspector, at: FrameRef) -> Result<Vec<Item>> {
     let wave = inspector.wave(at.focus.thread)?;
     let row = |lane: Lane| {
         let (state, focus) = (LaneState::of(wave, lane), at.focus.thread.lane(lane));
-        let item = wave.work_item(lane).ok_or(Error::NotOnGpu)?;
-        let mut text = format!("{}, global {}, local {}", state.name(), item.global, item.local);
+        let ids = wave.work_item(lane).map(|item| format!(", global {}, local {}", item.global, item.local));
+        let mut text = format!("{}{}", state.name(), ids.unwrap_or_default());
         if !wave.live.contains(lane) {
             return Ok(Item::text(format!("[{lane}]"), text, None));
         }
@@ -82,7 +82,7 @@ pub fn spread_waves<'a>(inspector: Inspector<'a>, thread: Thread, spread: Spread
         _ if thread.side != Side::Gpu => Err(Error::NotOnGpu.into()),
         Spread::Lanes => Ok(vec![inspector.wave(thread)?]),
         Spread::Workgroup => Ok(inspector.group_of(thread)?),
-        Spread::Resident => Ok(inspector.waves(Side::Gpu)?.iter().collect()),
+        Spread::Resident => Ok(inspector.all_waves()?.iter().collect()),
     }
 }
 
@@ -114,7 +114,7 @@ pub fn items(inspector: Inspector, at: FrameRef, expression: &Expression, waves:
     let own = inspector.dispatch_near(at.focus.thread)?;
     let label = |wave: &Wave, lane: Option<Lane>| {
         let (Some(placement), Some(item)) = (&wave.placement, lane.and_then(|lane| wave.work_item(lane))) else {
-            return String::new();
+            return format!("lane {} of {}", lane.unwrap_or_default(), crate::server::threads::wave_name(wave));
         };
         let id = if placement.dispatch.dimensions == 1 { item.global.x.to_string() } else { item.global.to_string() };
         if placement.dispatch.id == own.id { id } else { format!("{id} of dispatch {}", placement.dispatch.id.0) }

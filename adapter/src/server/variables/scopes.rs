@@ -1,7 +1,7 @@
 //! The scopes that show one lane.
 
 use lanescope_engine::eval::{Format, Local, kernel_name};
-use lanescope_engine::target::{Dim3, RegisterInfo};
+use lanescope_engine::target::{Dim3, Placement, RegisterInfo};
 use lanescope_engine::{DebugLevel, Error, FrameRef, Inspector, Language};
 
 use super::{Item, Node, Result, Slot};
@@ -33,11 +33,12 @@ pub fn locals(inspector: Inspector, at: FrameRef, has_names: bool, show_shadowed
 
 pub fn work_item(inspector: Inspector, at: FrameRef) -> Result<Vec<Item>> {
     let wave = inspector.wave(at.focus.thread)?;
-    let (item, dispatch) =
-        (wave.work_item(at.focus.lane).ok_or(Error::NotOnGpu)?, inspector.dispatch_near(at.focus.thread)?);
-    let ids = [("global", item.global), ("local", item.local), ("group", item.group)];
+    let Placement { dispatch, group, .. } = wave.placement.as_ref().ok_or(Error::NotOnGpu)?;
+    let item = wave.work_item(at.focus.lane);
+    let ids =
+        item.into_iter().flat_map(|item| [("global", item.global), ("local", item.local)]).chain([("group", *group)]);
     let mut rows = vec![("lane".to_owned(), at.focus.lane.to_string())];
-    rows.extend(ids.map(|(name, id)| (name.to_owned(), id.to_string())));
+    rows.extend(ids.clone().map(|(name, id)| (name.to_owned(), id.to_string())));
     if inspector.language(at)? == Language::Sycl && dispatch.dimensions > 1 {
         let in_source_order = |id: Dim3| {
             let parts: Vec<_> =
@@ -48,15 +49,17 @@ pub fn work_item(inspector: Inspector, at: FrameRef) -> Result<Vec<Item>> {
     }
     let devices = inspector.gpu().map(|gpu| gpu.devices()).unwrap_or_default();
     let device = devices.into_iter().find(|device| device.id == dispatch.device).map(|device| device.name);
+    let size = |size: Dim3| dispatch.has_geometry().then(|| size.to_string());
     let facts = [
-        ("global size", Some(dispatch.global_size.to_string())),
+        ("global size", size(dispatch.global_size)),
         ("global offset", (dispatch.global_offset != Dim3::default()).then(|| dispatch.global_offset.to_string())),
-        ("local size", Some(dispatch.size_of_group(item.group).to_string())),
-        ("groups", Some(dispatch.group_count().to_string())),
+        ("local size", size(dispatch.size_of_group(*group))),
+        ("groups", size(dispatch.group_count())),
         ("active mask", Some(format!("{:#x} ({} of {} lanes)", wave.active.0, wave.active.count(), wave.width))),
         ("kernel", Some(kernel_name(&dispatch.kernel))),
-        ("dispatch", Some(dispatch.ordinal.to_string())),
+        ("dispatch", dispatch.known_ordinal().map(|ordinal| ordinal.to_string())),
         ("device", device),
+        ("hardware thread", inspector.gpu().and_then(|gpu| gpu.wave_slot(wave.id))),
     ];
     rows.extend(facts.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))));
     Ok(rows.into_iter().map(|(name, text)| Item::text(name, text, None)).collect())
