@@ -170,6 +170,7 @@ impl Session {
         if !self.has_program() {
             return Ok(());
         }
+        self.read_shown_waves()?;
         self.flush_logs();
         self.report_warnings();
         let Focus { thread, lane } = stop.focus;
@@ -245,6 +246,7 @@ impl Session {
     pub(super) fn stop_anywhere(&mut self, preferred: Side, reason: Reason) -> Result<()> {
         self.halt();
         self.halt_some_thread();
+        self.read_shown_waves()?;
         let inspector = self.inspector();
         let first_of = |side| {
             let waves = inspector.waves(side).ok()?;

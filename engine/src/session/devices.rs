@@ -201,6 +201,15 @@ impl Session {
         Ok(())
     }
 
+    /// A device on which each wave is costly reads only as many as are shown.
+    pub(super) fn read_shown_waves(&mut self) -> Result<()> {
+        if let Some(gpu) = self.debuggee.gpu.as_ref().filter(|gpu| gpu.unread_waves() > 0) {
+            gpu.read_waves(Some(self.options.max_gpu_threads).filter(|shown| *shown > 0).unwrap_or(usize::MAX))?;
+            self.snapshot.forget(Side::Gpu);
+        }
+        Ok(())
+    }
+
     pub fn write_dump(&mut self, path: &Path) -> Result<()> {
         self.inspect()?;
         Ok(self

@@ -158,8 +158,11 @@ impl Session {
     fn detach(&mut self) -> Result<()> {
         self.run.is_attached = false;
         self.halt();
-        let host = self.debuggee.host.as_mut().map_or(Ok(()), |host| host.detach());
-        Ok(self.debuggee.gpu.as_mut().map_or(Ok(()), |gpu| gpu.detach()).and(host)?)
+        let Debuggee { host, gpu, .. } = &mut self.debuggee;
+        let mut leave_host = || host.as_mut().map_or(Ok(()), |host| host.detach());
+        let mut leave_gpu = || gpu.as_mut().map_or(Ok(()), |gpu| gpu.detach());
+        let gpu_first = self.run.vendor.is_some_and(|vendor| vendor.detaches_first());
+        Ok(if gpu_first { leave_gpu().and(leave_host()) } else { leave_host().and(leave_gpu()) }?)
     }
 
     pub(super) fn on_exit(&mut self, status: ExitStatus) {

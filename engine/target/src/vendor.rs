@@ -44,6 +44,11 @@ pub trait Vendor: Sync {
         Ok(None)
     }
 
+    /// Whether its driver has to be left while the program is still traced. Others need the program to run.
+    fn detaches_first(&self) -> bool {
+        false
+    }
+
     /// Whether the file holds the state of such a GPU. It may be a core file of the host as well.
     fn is_dump(&self, _path: &Path) -> bool {
         false
