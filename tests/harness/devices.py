@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pytest
 
-from . import cuda, hip, programs
+from . import amd, cuda, hip, programs
 from .debugger import Debugger
 from .programs import Program
 
@@ -46,5 +46,9 @@ DEVICES = [
     Device("builtin32", 32, {"gpu": "builtin", "simdWidth": 32}, WIDE_SPIRV_PROGRAMS),
     Device("gfx12", 32, {"gpu": "builtin"}, hip.roles(""), hip.CLANG_LEFT_OUT),
     Device("gfx12amd", 32, {"gpu": "builtin"}, hip.roles("-amd"), hip.LEFT_OUT),
+    Device("dbgapi", 32, {}, amd.roles(""), amd.CLANG_LEFT_OUT, amd.start),
+    Device("dbgapiamd", 32, {}, amd.roles("-amd"), amd.LEFT_OUT, amd.start),
     Device("cuda", 32, {"gpu": "hardware"}, cuda.PROGRAMS, cuda.LEFT_OUT, cuda.start),
 ]
+if amd.ON_CARD:
+    DEVICES.append(Device("amdcard", 32, {"gpu": "hardware"}, amd.roles(""), amd.LEFT_OUT))

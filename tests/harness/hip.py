@@ -1,6 +1,7 @@
 """The HIP fixtures, which run on the built-in GPU as gfx12 code, and the conformance tests that cannot hold there."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import pytest
@@ -32,13 +33,14 @@ def program(name: str, *args: object) -> Program:
     return HipProgram(name, BUILT / "hip" / name, (HIP / f"{name.split('-')[0]}.hip",)).with_args(*args)
 
 
+def launcher(variant: str, file: str, name: str, sizes: str = "64 32") -> Program:
+    launch = program(f"launch{variant}", name, *sizes.split())
+    return dataclasses.replace(launch, name=name, sources=(HIP / "kernels" / f"{file}.h", launch.source))
+
+
 def roles(variant: str) -> dict[str, Sequence[Program]]:
     """`variant` is empty for clang's dialect of DWARF, and `-amd` for AMD's."""
-
-    def kernel(file: str, name: str, sizes: str = "64 32") -> Program:
-        launch = program(f"launch{variant}", name, *sizes.split())
-        return dataclasses.replace(launch, name=name, sources=(HIP / "kernels" / f"{file}.h", launch.source))
-
+    kernel = functools.partial(launcher, variant)
     return {
         "transform": [program(f"transform{variant}")],
         "reduce": [program(f"reduce{variant}")],

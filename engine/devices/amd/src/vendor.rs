@@ -27,8 +27,9 @@ impl Vendor for Amd {
     }
 
     fn greeting(&self) -> &'static str {
-        "HIP kernels run on the AMD GPU, under the debugger. This is not yet verified on AMD hardware: to check it on \
-         your card, run `LANESCOPE_AMD=card tests/run tests/conformance -k amdcard` in Lanescope's sources."
+        "HIP kernels run on the AMD GPU, under the debugger. This is not yet verified on AMD hardware. To check it on \
+         your card, build the fixtures as docs/amd.md in Lanescope's sources says, and run \
+         `LANESCOPE_AMD=card tests/run tests/conformance -k amdcard` there."
     }
 
     fn is_wanted_by(&self, program: &ProgramFacts) -> bool {

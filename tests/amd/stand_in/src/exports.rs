@@ -54,7 +54,9 @@ macro_rules! lists {
                 // The order is unspecified.
                 let handles: Vec<u64> = $handles.rev().collect();
                 (*count, *list) = (handles.len(), card.callbacks()?.give(&handles));
-                card.fidget();
+                if SETTINGS.is_restless && stringify!($name) == "process_wave_list" {
+                    card.fidget();
+                }
             }
         }
     )*};

@@ -18,6 +18,7 @@ const ILLEGAL_INSTRUCTION: u32 = 1 << 15;
 
 /// How often the waves are gone through in one turn of the card, as barriers open and groups start.
 const PASSES: usize = 64;
+const TO_THE_END: i64 = 1 << 20;
 /// How many instructions a wave seems to have run past a bad access, unless the client has asked for precision.
 const OVERRUN: usize = 3;
 
@@ -75,8 +76,8 @@ impl Card {
 
     /// Holding the queues is no promise that nothing moves.
     pub fn fidget(&mut self) {
-        if SETTINGS.is_restless && !self.is_dump() {
-            self.run(SETTINGS.slice);
+        for id in self.tables.waves.clone().into_keys().filter(|id| id % 3 == 0) {
+            self.advance(id, TO_THE_END, &mut false);
         }
     }
 
@@ -207,8 +208,8 @@ impl Card {
         let wave = self.wave(id).inspect_err(|_| hardship("a wave had ended before it was asked to stop"))?;
         ensure(!wave.is_seen_stopped, Status::WaveStopped)?;
         ensure(!std::mem::replace(&mut wave.is_stopping, true), Status::OutstandingStop)?;
-        if SETTINGS.is_restless {
-            self.advance(id, SETTINGS.slice, &mut false);
+        if SETTINGS.is_restless && id % 3 == 1 {
+            self.advance(id, TO_THE_END, &mut false);
         }
         match self.wave(id).map(|wave| wave.motion) {
             Ok(Motion::Stopped) => {}

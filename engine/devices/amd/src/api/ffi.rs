@@ -53,7 +53,6 @@ pub mod reason {
 
 /// What the runtime can be told of a wave, as a set of bits.
 pub mod exception {
-    pub const ABORT: u32 = 1;
     pub const TRAP: u32 = 1 << 1;
     pub const MATH_ERROR: u32 = 1 << 2;
     pub const ILLEGAL_INSTRUCTION: u32 = 1 << 3;

@@ -103,7 +103,7 @@ impl Live {
             .as_ref()
             .filter(|at| at.group == Dim3::default() && at.index == 0 && row.pc == at.dispatch.entry);
         let launch = first.and_then(|at| self.state.dispatches.launches.get_mut(&at.dispatch.id));
-        launch.is_some_and(|launch| self.traps.at_launches && !std::mem::replace(&mut launch.is_announced, true))
+        launch.is_some_and(|launch| !std::mem::replace(&mut launch.is_announced, true) && self.traps.at_launches)
     }
 
     fn give_cause(&mut self, id: WaveId, cause: Cause) -> Result<()> {

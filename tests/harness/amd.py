@@ -1,0 +1,124 @@
+"""AMD's debugger library under test: the stand-in of tests/amd, or a card. docs/amd.md says how to use one."""
+
+import atexit
+import dataclasses
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from . import hip
+from .debugger import Debugger
+from .paths import LANESCOPE, PATIENCE_SECONDS, ROOT
+from .programs import Program
+
+ON_CARD = os.environ.get("LANESCOPE_AMD") == "card"
+LIBRARY = LANESCOPE.with_name("liblanescope_amd_stand_in.so")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    minor_version: int = 77
+    # Whether the library can debug each GPU. The last one runs the kernels.
+    agents: Sequence[bool] = (True,)
+    # At how many places waves can step over a trap at once.
+    step_buffers: int = 2
+    longest_transfer: int = 4096
+    # How many instructions each wave runs between two looks of the debugger.
+    slice: int = 20_000
+    # Whether a third of the waves run to their ends as they are listed, and a third as they are asked to stop.
+    is_restless: bool = False
+    is_precise: bool = True
+    watchpoints: int = 4
+    # How many packets the queue's ring holds. A launch takes two.
+    packets: int = 64
+    loads_from_memory: bool = False
+    is_restricted: bool = False
+    knows_dispatches: bool = True
+    # Whether a dump's waves are joined in pairs, to waves of 64.
+    widens_dumps: bool = False
+    # Whether the server's process stays until the program has ended, since the card is in it.
+    outlives_debugger: bool = False
+
+
+@functools.cache
+def runtime() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="lanescope-hsa-"))
+    atexit.register(shutil.rmtree, folder)
+    library, source = folder / "libhsa-runtime64.so.1", ROOT / "tests/amd/runtime.c"
+    subprocess.run(
+        ["gcc", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True
+    )
+    return library
+
+
+class StandIn:
+    """A server with a card of its own. The test fails if the server breaks one of the library's rules."""
+
+    def __init__(self, request: pytest.FixtureRequest, settings: Settings) -> None:
+        assert LIBRARY.exists(), "build the stand-in: cargo build -p lanescope-amd-stand-in"
+        # A socket's path has to be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="lanescope-amd-"))
+        (self.folder / "settings.json").write_text(json.dumps(dataclasses.asdict(settings)))
+        (self.folder / "librocm-dbgapi.so.0").symlink_to(LIBRARY)
+        own = {"STAND_IN_FOLDER": str(self.folder)}
+        self.program_env = own | {"LD_LIBRARY_PATH": str(self.folder / "hip"), "LD_PRELOAD": str(runtime())}
+        self.server_env = own | {"LD_LIBRARY_PATH": str(self.folder)}
+        self.dap: Debugger = request.getfixturevalue("new_debugger")(self.server_env)
+        self.dap.launch_keys = {"gpu": "hardware", "env": self.program_env}
+        request.addfinalizer(self._close)
+
+    def _lines(self, name: str) -> list[str]:
+        return (self.folder / name).read_text().splitlines() if (self.folder / name).exists() else []
+
+    @property
+    def hardships(self) -> list[str]:
+        return self._lines("hardships")
+
+    def wait_for_waves(self) -> None:
+        """For a program that runs with no debugger."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(PATIENCE_SECONDS)
+            probe.connect(str(self.folder / "busy"))
+            probe.recv(1)
+
+    def _close(self) -> None:
+        assert self.dap.server.stdin
+        self.dap.server.stdin.close()
+        self.dap.server.wait(PATIENCE_SECONDS)
+        complaints = self._lines("complaints")
+        shutil.rmtree(self.folder)
+        assert complaints == []
+
+
+def start(request: pytest.FixtureRequest) -> Debugger:
+    return StandIn(request, Settings()).dap
+
+
+def roles(variant: str) -> dict[str, Sequence[Program]]:
+    """A card knows no allocation's bounds, so only some of the faults are faults there."""
+    programs = hip.roles(variant)
+    return programs | {"fault": [fault for fault in programs["fault"] if fault.name in ("null_pointer", "trap")]}
+
+
+_NOT_ON_A_CARD = {
+    **dict.fromkeys(
+        [
+            "test_a_device_pointer_expands_to_its_allocation",
+            "test_the_server_splits_a_large_buffer_into_ranges",
+            "test_reading_past_a_buffer_is_an_error_and_not_a_value",
+        ],
+        "amd-dbgapi does not tell an allocation's bounds",
+    ),
+    "test_kernels_accounts_for_every_group": "amd-dbgapi cannot tell finished groups from waiting ones",
+    "test_the_stop_names_the_kernel_and_the_host_line_that_launched_it": "amd-dbgapi has no host stack for a launch",
+}
+LEFT_OUT = hip.LEFT_OUT | _NOT_ON_A_CARD
+CLANG_LEFT_OUT = hip.CLANG_LEFT_OUT | _NOT_ON_A_CARD
