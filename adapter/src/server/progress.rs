@@ -111,9 +111,13 @@ impl Progress {
 impl Shared {
     fn watch(&self) {
         let mut state = self.state.lock();
+        let mut last_seen = 0;
         loop {
-            let id = state.last_id.to_string();
+            let id = state.last_id;
+            let is_busy = std::mem::replace(&mut last_seen, id) != id;
             match state.work.as_mut().filter(|work| !work.is_shown) {
+                // Short tasks come in floods, and to be woken for each would slow them.
+                None if is_busy => MutexGuard::unlocked(&mut state, || std::thread::sleep(PATIENCE)),
                 None => self.has_work.wait(&mut state),
                 Some(work) if work.began.elapsed() < PATIENCE => {
                     let rest = PATIENCE.saturating_sub(work.began.elapsed());
@@ -121,8 +125,7 @@ impl Shared {
                 }
                 Some(work) => {
                     work.is_shown = true;
-                    let mut body =
-                        json!({"progressId": id, "title": work.title, "cancellable": work.request.is_some()});
+                    let mut body = json!({"progressId": id.to_string(), "title": work.title, "cancellable": work.request.is_some()});
                     work.request.into_iter().for_each(|request| body["requestId"] = request.into());
                     self.outbox.event("progressStart", body);
                 }

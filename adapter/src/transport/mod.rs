@@ -1,18 +1,24 @@
 //! Carries messages between a byte stream and a server that runs on a thread of its own.
 
+mod blocking;
 mod framing;
 mod listen;
 mod outbox;
 mod peer;
 
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use blocking::{Blocking, on_own_thread};
 pub use framing::read_frame;
 use framing::{FramingError, MAX_MESSAGE_BYTES};
 pub use listen::{Address, listen};
@@ -39,12 +45,16 @@ pub enum Error {
 /// `start` returns that thread and a function that takes each request and response, then `None` once: at the end of
 /// the input, when the client stops reading, or on SIGTERM, SIGINT or SIGHUP. The function runs on the reading thread,
 /// so it sees a `cancel` at once. It may use the outbox, and it may block to hold the client back.
-pub fn serve_stdio<F: FnMut(Option<Incoming>)>(start: impl FnOnce(Outbox) -> (F, JoinHandle<()>)) -> Result<(), Error> {
+pub fn serve_stdio<F: FnMut(Option<Incoming>) + Send + 'static>(
+    start: impl FnOnce(Outbox) -> (F, JoinHandle<()>),
+) -> Result<(), Error> {
     block_on(async {
         let terminated = watch_termination()?;
         let outbox = Outbox::default();
         let (deliver, server) = start(outbox.clone());
-        serve(tokio::io::stdin(), tokio::io::stdout(), outbox, deliver, server, terminated).await
+        // `Stdout` would write a message's header by itself, at its line end.
+        let output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+        serve(Blocking(std::io::stdin()), Blocking(output), outbox, deliver, server, terminated).await
     })?
 }
 
@@ -77,14 +87,19 @@ fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 async fn serve(
-    input: impl AsyncRead + Unpin,
+    input: impl AsyncRead + Unpin + Send + 'static,
     output: impl AsyncWrite + Unpin + Send + 'static,
     outbox: Outbox,
-    mut deliver: impl FnMut(Option<Incoming>),
+    deliver: impl FnMut(Option<Incoming>) + Send + 'static,
     server: JoinHandle<()>,
     terminated: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let mut writer = tokio::spawn(outbox.clone().write_to(output));
+    let mut writer = on_own_thread(outbox.clone().write_to(output));
+    // The reader cannot be stopped, so this is taken from it at the end.
+    let deliver = Arc::new(Mutex::new(Some(deliver)));
+    let (shared, complaints) = (deliver.clone(), outbox.clone());
+    let pass_on = move |message| shared.lock().as_mut().map_or((), |deliver| deliver(Some(message)));
+    let reader = on_own_thread(async move { read_messages(input, &complaints, pass_on).await });
     // The writer ends when the server has ended and all is flushed, or when the client has gone.
     let closer = outbox.clone();
     let ended = tokio::task::spawn_blocking(move || {
@@ -97,14 +112,14 @@ async fn serve(
         panicked
     });
     let (read, flushed) = tokio::select! {
-        read = read_messages(input, &outbox, &mut deliver) => (read, false),
+        read = reader => (read.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())), false),
         () = terminated => (Ok(()), false),
         _ = &mut writer => (Ok(()), true),
     };
     if let Err(error) = &read {
         outbox.announce(&format!("Lanescope is ending the session: {error}"));
     }
-    deliver(None);
+    deliver.lock().take().into_iter().for_each(|mut deliver| deliver(None));
     let panicked = ended.await.unwrap_or(true);
     if !flushed {
         let _ = writer.await;
@@ -115,7 +130,7 @@ async fn serve(
 async fn read_messages(
     input: impl AsyncRead + Unpin,
     outbox: &Outbox,
-    deliver: &mut impl FnMut(Option<Incoming>),
+    deliver: impl Fn(Incoming),
 ) -> Result<(), FramingError> {
     let mut input = BufReader::new(input);
     while let Some(content) = read_frame(&mut input, MAX_MESSAGE_BYTES).await? {
@@ -126,7 +141,7 @@ async fn read_messages(
             }
             Incoming::Malformed { reason, .. } => outbox.announce(&format!("Ignored a malformed message: {reason}")),
             Incoming::Event { .. } => outbox.announce("Ignored an event: a client sends only requests and responses"),
-            message => deliver(Some(message)),
+            message => deliver(message),
         }
     }
     Ok(())
@@ -162,7 +177,7 @@ mod tests {
             let (mut client, near) = tokio::io::duplex(1 << 16);
             client.write_all(&input.concat()).await.unwrap();
             let (reader, writer) = tokio::io::split(near);
-            let deliver = |message| drop(sender.send(message));
+            let deliver = move |message| drop(sender.send(message));
             let result = serve(reader, writer, outbox, deliver, server, std::future::pending()).await;
             let (mut client, mut messages) = (BufReader::new(client), Vec::new());
             while let Some(content) = read_frame(&mut client, u64::MAX).await.unwrap() {

@@ -10,6 +10,7 @@ mod inspect;
 mod run;
 mod status;
 mod thread;
+mod vigil;
 mod watch;
 mod wrapper;
 
@@ -35,6 +36,7 @@ use crate::watches::Watches;
 use crate::x86::Decoder;
 use call::Calling;
 use thread::{Report, Thread, wave_id};
+use vigil::Vigil;
 use wrapper::Wrapper;
 
 /// The program's own process, stopped and resumed as a whole unless its threads are to stop singly.
@@ -62,6 +64,7 @@ pub struct Process {
     stops_singly: bool,
     parked: HashSet<Pid>,
     calling: Option<Calling>,
+    vigil: Vigil,
     wrapper: Wrapper,
     signals: Policy,
     /// The thread that waits in the kernel for its vfork child. Meanwhile the traps are out and nothing else runs.
@@ -147,6 +150,7 @@ impl Process {
             stops_singly: false,
             parked: HashSet::new(),
             calling: None,
+            vigil: Vigil::default(),
             wrapper: Wrapper::default(),
             signals: Policy::default(),
             vforking: None,

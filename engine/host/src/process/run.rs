@@ -44,14 +44,16 @@ impl Process {
         while self.phase != Phase::Gone {
             // Taking every status before acting on any keeps one busy thread from starving the others.
             while let Some((tid, status)) = ptrace::poll_any() {
+                self.vigil.end();
                 self.absorb(tid, status);
                 if self.threads.len() == 1 && !self.ready.is_empty() {
                     break;
                 }
             }
             let worked = self.decide_ready();
-            if !worked || !self.events.is_empty() || start.elapsed() > TIME_SLICE {
-                return worked;
+            let expects_more = worked || self.phase == Phase::Running && self.vigil.goes_on();
+            if !expects_more || !self.events.is_empty() || start.elapsed() > TIME_SLICE {
+                return expects_more;
             }
         }
         false
@@ -259,6 +261,7 @@ impl Process {
             (None, _) => {}
         }
         thread.resume(if steps { Motion::Step } else { Motion::Run });
+        self.vigil.begin();
     }
 
     fn bypass(&mut self, trap: u64) -> Option<Bypass> {
