@@ -137,7 +137,7 @@ impl Breakpoint {
             Location::Function(name) => frame.is_named(name.trim()),
             _ => frame.location.as_ref().is_some_and(is_the_line),
         };
-        let inline_depth = frames.iter().position(is_meant).unwrap_or(0);
+        let inline_depth = if frames.len() > 1 { frames.iter().position(is_meant).unwrap_or(0) } else { 0 };
         if side == Side::Gpu && self.clues.kernel.is_none() {
             self.clues.kernel = frames.get(inline_depth).map(|frame| frame.function.clone());
         }
