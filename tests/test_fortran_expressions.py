@@ -4,6 +4,7 @@ from harness.programs import host
 from harness.texts import expect_texts, outcome
 
 ARRAYS = host("arrays")
+MODERN = host("modern")
 
 
 def test_operators_and_scalars(dap):
@@ -50,3 +51,26 @@ def test_conditions_and_assignments(dap):
     outcome(dap, "name = 'it''s'", "repl")
     assert dap.finish() == 0
     assert dap.printed("row") == [1, 4, 9, -1, 25, 36] and "<it's    >" in dap.output("stdout")
+
+
+def test_a_contained_procedure_sees_its_hosts_variables(dap):
+    dap.launch(MODERN)
+    dap.break_at("inner", condition="kept == 30")
+    dap.run()
+    assert "Stopped" not in dap.console()
+    expect_texts(dap, {"kept": "30", "sized": "(1:2) {10, 20}", "n": "2", "text": '"deferred"'})
+    assert dap.locals() == {"passed": '"deferred"', "absent": "<not allocated, associated or present>"}
+
+
+def test_modules_extended_types_and_deferred_lengths(dap):
+    """gfortran also gives the last statement's line to code that runs ahead of the first."""
+    dap.run_to(MODERN, "end")
+    dap.expect({"total": 5, "rival": 1, "other": 2, "plain": 4, "renamed": 3, "quad": 1.25, "z%im": -2})
+    dap.expect({"circles(2)%id": 3, "one%id": 2, "many(2)%id": 3, "len(circles(1)%label)": 6, "radii(3)": 3.5})
+    expect_texts(dap, {"circles%radius": "(1:3) {1.5, 2.5, 3.5}", "circles(1:2)%id": "(1:2) {2, 3}"})
+    expect_texts(dap, {"circles(1)%label(2:3)": '"id"', "allocated(circles(0)%label)": "false"})
+    middle = '{shape = {id = 2}, radius = 2.5, label = "middle"}'
+    shown = dap.locals()
+    assert (shown["scalar"], shown["text"], shown["one"], dap.text("one")) == ("9", '"deferred"', middle, middle)
+    assert [*dap.values(dap.evaluate("many")).values()][1] == middle
+    assert "not allocated" in shown["never"]

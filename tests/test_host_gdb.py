@@ -1,6 +1,7 @@
 """Steps, stacks and values beside gdb's, and a large program from elsewhere."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -68,7 +69,6 @@ def differences(pairs):
     for ours, theirs in pairs:
         for (function, _, shown), (_, _, expected) in zip(ours, theirs, strict=True):
             for name, value in expected.items():
-                # gdb also lists variables that are declared further down, with whatever their memory holds.
                 if value is None or name not in shown:
                     continue
                 if not shown[name].startswith("<") and number(shown[name]) == value:
@@ -100,6 +100,19 @@ def test_steps_stacks_and_values_match(dap, tmp_path, name, command, build):
     agreed, found = differences(pair_up(own_stops(dap, program, **plan), theirs))
     assert found <= EXPLAINED.get((name, build), set())
     assert agreed > 0 or (name, build) == ("calls", "clang-O2"), "only that build folds every variable away"
+
+
+def test_the_lines_of_inlined_callers_match_addr2line(dap):
+    """gdb 13 names a statement that left no code for one of them. gdb 18 agrees with addr2line."""
+    program = host("sorting")
+    dap.launch(program)
+    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "note"}])
+    dap.run()
+    callers = dap.frames()[1 : dap.functions().index("main") + 1]
+    base = int(dap.request("modules")["modules"][0]["addressRange"].split("-")[0], 16)
+    calls = dict.fromkeys(hex(int(frame["instructionPointerReference"], 16) - base - 1) for frame in callers)
+    expected = re.findall(r":(\d+)", stdout_of(execute([installed("addr2line"), "-ie", program.path, *calls])))
+    assert len(callers) > 5 and [str(frame["line"]) for frame in callers] == expected
 
 
 def test_a_debug_build_of_python(dap, tmp_path):

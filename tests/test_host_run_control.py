@@ -131,3 +131,9 @@ def test_a_forced_return_gives_the_caller_the_value(dap, marker, nested):
     dap.command("/return 7")
     assert (dap.where(), dap.continue_to_exit()) == ("nested", 0)
     assert dap.printed("results") == [1001, nested]
+
+
+def test_a_write_beside_a_watched_bit_field_is_not_called_a_change(dap):
+    dap.run_to(LEAPS, "bits")
+    watch(dap, "flags.high")
+    assert ["changed" in dap.resume()["description"] for _ in range(2)] == [False, True]

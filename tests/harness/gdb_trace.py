@@ -13,7 +13,9 @@ def integers(frame: gdb.Frame) -> dict[str, int | None]:
     block = frame.block()
     while block:
         for symbol in block:
-            if (symbol.is_variable or symbol.is_argument) and symbol.type.strip_typedefs().code == gdb.TYPE_CODE_INT:
+            # Up to the end of its declaration, a variable holds whatever its memory did.
+            is_set = symbol.is_argument or (symbol.is_variable and symbol.line < frame.find_sal().line)
+            if is_set and symbol.type.strip_typedefs().code == gdb.TYPE_CODE_INT:
                 value = symbol.value(frame)
                 found.setdefault(symbol.name, None if value.is_optimized_out else int(value))
         block = None if block.function else block.superblock

@@ -20,9 +20,17 @@ pub struct Local {
 
 /// Arguments, locals, and a lambda's captures in the place of its closure.
 pub fn locals(site: &Site, scope: &Scope) -> Vec<Local> {
-    let bindings = Checker::new(site).bindings;
-    let listed = bindings.iter().filter(|binding| matches!(binding.kind, Kind::Local | Kind::Capture));
-    listed.map(|binding| local(binding, scope)).collect()
+    let checker = Checker::new(site);
+    let listed = checker.bindings.iter().filter(|binding| matches!(binding.kind, Kind::Local | Kind::Capture));
+    if !checker.is_fortran() {
+        return listed.map(|binding| local(binding, scope)).collect();
+    }
+    let in_fortran = |binding: &Binding| {
+        let node = checker.pointee(binding.node.clone()).unwrap_or_else(|_| binding.node.clone());
+        let local = local(&Binding { node, ..binding.clone() }, scope);
+        Local { values: local.values.filter_map(|value| Some(value.in_fortran())).unwrap_or(local.values), ..local }
+    };
+    listed.map(in_fortran).collect()
 }
 
 /// The variables declared in the group's shared memory, then the shared memory that the frame's names point at.

@@ -63,6 +63,12 @@ pub enum Op {
         array: Box<Node>,
         subscripts: Vec<Subscript>,
     },
+    /// One component, of type `ty`, of each element of a Fortran array.
+    Component {
+        array: Box<Node>,
+        offset: u64,
+        ty: Type,
+    },
     Inquire {
         array: Box<Node>,
         inquiry: Inquiry,
@@ -167,7 +173,7 @@ impl Op {
             Self::Triple(..) | Self::Fact(_) => Vec::new(),
             Self::Deref(a) | Self::Part(a, _) | Self::BitField(a, _) | Self::Swizzle(a, _) => vec![a],
             Self::AddressOf(a) | Self::Convert(a) | Self::SameText(a, ..) | Self::SizeOf(a) => vec![a],
-            Self::Coordinate { dimension, .. } => vec![dimension],
+            Self::Coordinate { dimension: a, .. } | Self::Component { array: a, .. } => vec![a],
             Self::Element { base: a, index: b, .. }
             | Self::Repeat(a, b)
             | Self::Advance { pointer: a, index: b, .. }
@@ -200,7 +206,7 @@ impl Node {
             _ => (Scalar::ULONG, 1),
         };
         // An array of open length is run once for its place and once for its type.
-        let runs = if matches!(op, Op::Section { .. } | Op::Inquire { .. }) { 2 } else { 1 };
+        let runs = if matches!(op, Op::Section { .. } | Op::Component { .. } | Op::Inquire { .. }) { 2 } else { 1 };
         let weight = 1 + runs * op.operands().iter().map(|operand| operand.weight).sum::<usize>();
         Self { ty, op, scalar, count, weight }
     }
@@ -256,7 +262,7 @@ impl Node {
             Op::Part(base, _) | Op::BitField(base, _) | Op::Element { base, .. } | Op::Swizzle(base, _) => {
                 base.is_object()
             }
-            Op::Section { array, .. } => array.is_object(),
+            Op::Section { array, .. } | Op::Component { array, .. } => array.is_object(),
             Op::Ask { query, .. } => *query != Query::Count,
             Op::Conditional(_, yes, no) => yes.is_object() && no.is_object(),
             _ => false,

@@ -58,6 +58,25 @@ pub(crate) trait DataInfo: Send + Sync {
         None
     }
 
+    /// Those that hold at `address`, the innermost routine's first.
+    fn imports(&self, _function: &Function, _address: u64) -> Vec<Import> {
+        Vec::new()
+    }
+
+    /// `routine` is the key of a function's or an inlined call's scope.
+    fn template_arguments(self: Arc<Self>, _routine: u64) -> Vec<crate::TemplateArgument> {
+        Vec::new()
+    }
+
+    /// The variables of the routine that contains a Fortran procedure.
+    fn host_variables(self: Arc<Self>, _function: &Function) -> Vec<Variable> {
+        Vec::new()
+    }
+
+    fn is_from_gcc(&self, _function: &Function) -> bool {
+        false
+    }
+
     fn has_tail_calls(&self, _function: &Function) -> bool {
         false
     }
@@ -84,6 +103,24 @@ pub(crate) struct Declaration {
     /// In a Fortran module, whose names need no qualifier where it is used.
     pub is_in_module: bool,
     pub key: u64,
+}
+
+/// Makes names of one scope visible in another.
+#[derive(Clone)]
+pub(crate) struct Import {
+    /// The namespace or module that gets the names. `None` for the routine.
+    pub scope: Option<String>,
+    /// Qualified.
+    pub target: String,
+    pub names: Imported,
+}
+
+#[derive(Clone)]
+pub(crate) enum Imported {
+    /// The target itself, by this name.
+    One(String),
+    /// The names in the target.
+    AllBut(Vec<String>),
 }
 
 pub(crate) enum Target {

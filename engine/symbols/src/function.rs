@@ -198,7 +198,7 @@ impl Function {
     /// In the innermost routine.
     pub fn location_at(&self, address: u64) -> Option<SourceLocation> {
         match self.row_at(address) {
-            Some(row) => self.lines.location(&row),
+            Some(row) => self.lines.location(&self.lines.row_under_way(&row, address).unwrap_or(row)),
             None => self.scopes.routine_at(address).1.declared.clone(),
         }
     }

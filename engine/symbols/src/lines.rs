@@ -73,6 +73,12 @@ impl LineTable {
         Some((*row, row.address..after.first()?.address))
     }
 
+    /// Statements that left no code start at an address, but past it the last row there says whose code it is.
+    pub fn row_under_way(&self, start: &Row, address: u64) -> Option<Row> {
+        let together = start.address..start.address + 1;
+        self.rows_in(&together).last().copied().filter(|row| row.line != 0 && address > row.address)
+    }
+
     pub fn rows_in(&self, range: &Range<u64>) -> impl Iterator<Item = &Row> {
         let rest = &self.rows[self.rows.partition_point(|row| row.address < range.start)..];
         rest.iter().take_while(|row| row.address < range.end).filter(|row| !row.is_end)

@@ -31,6 +31,10 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
     let options = DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
     let symbol = Symbol::new(Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?).ok()?;
     let text = symbol.demangle_with_options(&options).ok()?;
+    let braced = || text.strip_prefix("{vtable(")?.strip_suffix(")}");
+    if let Some(class) = text.strip_prefix("vtable for ").or_else(braced) {
+        return Some(format!("vtable for {class}"));
+    }
     // A SYCL kernel takes the name of its class's type info, and nvcc wraps static functions in a namespace.
     let parts = components(text.trim_start_matches("typeinfo name for "));
     let parts = parts.into_iter().filter(|part| !part.starts_with("_INTERNAL_"));
@@ -136,6 +140,28 @@ pub(crate) fn same_components(left: &[&str], right: &[&str]) -> bool {
 
 fn same_text(left: &str, right: &str) -> bool {
     left.bytes().filter(|&byte| byte != b' ').eq(right.bytes().filter(|&byte| byte != b' '))
+        || left.contains('<') && stem(left) == stem(right) && plain_arguments(left) == plain_arguments(right)
+}
+
+/// Evens out how compilers, demanglers and users spell template arguments: `long unsigned int` and `unsigned long`,
+/// `const char` and `char const`, `3` and `3UL`.
+fn plain_arguments(component: &str) -> Vec<Vec<&str>> {
+    let is_punctuation = |character: char| !character.is_alphanumeric() && !"_ :".contains(character);
+    let phrases = component.split_inclusive(is_punctuation).map(|phrase| {
+        let (text, mark) = phrase.split_at(phrase.trim_end_matches(is_punctuation).len());
+        let is_number = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());
+        let words = text.split([' ', ':']).filter(|word| !word.is_empty() && !UNSPOKEN.contains(word));
+        let mut words: Vec<&str> = words
+            .map(|word| if is_number(word) { word.trim_end_matches(['u', 'U', 'l', 'L']) } else { word })
+            .collect();
+        if words.iter().any(|word| ["long", "short", "unsigned"].contains(word)) {
+            words.retain(|word| *word != "int");
+        }
+        words.sort_by_key(|word| ["const", "unsigned"].iter().position(|loose| loose == word));
+        words.push(mark);
+        words
+    });
+    phrases.collect()
 }
 
 /// Whether a user who types `query` means the function `name`. Outer scopes and template arguments may be left out.
@@ -199,6 +225,8 @@ mod tests {
         for query in ["Axpy", "::operator()", "Axpy<int>::operator()", "xpy::operator()", "", "::"] {
             assert!(!means_function(query, name), "{query}");
         }
+        assert!(means_function("f<unsigned long, const char *, 3>", "f<long unsigned int, char const*, 3UL>"));
+        assert!(!means_function("f<long>", "f<long long int>"));
         assert_eq!(identifier("a::operator<< <int>"), "operator<<");
     }
 }

@@ -3,6 +3,7 @@
 //! A type from debug info is read when it is first looked into, and each mention of another type is a fresh handle. So
 //! a recursive type is an endless tree with no cycle of owners, and whoever walks one must bound the depth.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -19,10 +20,12 @@ const POINTER_SIZE: u64 = 8;
 #[derive(Clone)]
 pub struct Type(Arc<Node>);
 
+#[derive(Default)]
 struct Node {
     definition: OnceLock<Definition>,
     origin: Option<(Arc<dyn TypeSource>, u64)>,
     spelling: OnceLock<Arc<str>>,
+    memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 /// Debug info that can define the type that it knows as `id`.
@@ -237,7 +240,7 @@ impl FloatKind {
             2 => Some(Self::Half),
             4 => Some(Self::Single),
             8 => Some(Self::Double),
-            16 if name.contains("128") => Some(Self::Quad),
+            16 if ["128", "=16)", "(16)", "*16", "*32"].iter().any(|mark| name.contains(mark)) => Some(Self::Quad),
             16 => Some(Self::LongDouble),
             _ => None,
         }
@@ -304,7 +307,7 @@ impl Definition {
 
 impl From<Definition> for Type {
     fn from(definition: Definition) -> Self {
-        Self(Arc::new(Node { definition: definition.into(), origin: None, spelling: OnceLock::new() }))
+        Self(Arc::new(Node { definition: definition.into(), origin: None, ..Node::default() }))
     }
 }
 
@@ -363,7 +366,7 @@ impl Type {
     }
 
     pub(crate) fn lazy(source: Arc<dyn TypeSource>, id: u64) -> Self {
-        Self(Arc::new(Node { definition: OnceLock::new(), origin: Some((source, id)), spelling: OnceLock::new() }))
+        Self(Arc::new(Node { origin: Some((source, id)), ..Node::default() }))
     }
 
     pub(crate) fn definition(&self) -> &Definition {
@@ -380,6 +383,15 @@ impl Type {
     /// As a user would write it: qualified, with template arguments.
     pub fn name(&self) -> &str {
         self.0.spelling.get_or_init(|| crate::spelling::spell(self).into())
+    }
+
+    /// Keeps one thing that has been worked out from the type, which must not hold the type itself.
+    pub fn memo<T: Any + Clone + Send + Sync>(&self, work_out: impl FnOnce() -> T) -> T {
+        self.0.memo.get().and_then(|known| known.downcast_ref().cloned()).unwrap_or_else(|| {
+            let answer = work_out();
+            let _ = self.0.memo.set(Box::new(answer.clone()));
+            answer
+        })
     }
 
     /// The type without the typedefs and qualifiers around it.

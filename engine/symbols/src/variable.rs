@@ -28,12 +28,24 @@ pub struct Variable {
 impl Variable {
     /// `module` is the one that gave the variable. For a local, `frame` is at the address that was asked about.
     pub fn locate(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lanes: LaneMask) -> Places {
-        Machine::new(module, state, wave.id, frame).locate(&self.location, lanes)
+        let host = self.host_frame(module, frame);
+        Machine::new(module, state, wave.id, host.as_ref().unwrap_or(frame)).locate(&self.location, lanes)
+    }
+
+    /// The nearest frame of the routine that has the variable, as gfortran leaves the static link unset. Without one,
+    /// only a static variable can be found.
+    fn host_frame(&self, module: &Module, frame: &Frame) -> Option<Frame> {
+        let entry = module.loaded(self.location.host?);
+        let mut callers = std::iter::successors(frame.caller_frame(), |(_, frame)| frame.caller_frame());
+        let host =
+            callers.find(|(module, frame)| module.function_at(frame.lookup_pc).is_some_and(|it| it.entry == entry));
+        Some(host.map_or_else(Frame::lost, |(_, frame)| frame.clone()))
     }
 
     /// The variable's type, with the lengths that its variable-length arrays have in one lane.
     pub fn type_in(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lane: Lane) -> Type {
-        with_lengths(&self.ty, &Machine::new(module, state, wave.id, frame), lane, MAX_CHAIN)
+        let host = self.host_frame(module, frame);
+        with_lengths(&self.ty, &Machine::new(module, state, wave.id, host.as_ref().unwrap_or(frame)), lane, MAX_CHAIN)
             .unwrap_or_else(|| self.ty.clone())
     }
 }

@@ -10,7 +10,8 @@ use crate::error::{Result, nearest, refuse};
 use crate::node::{Node, Op};
 use crate::scalar::Scalar;
 use crate::types::{
-    Class, Field, Layout, Slots, Step, Vector, defined, fields, is_reference, properties, record_of, scalar_type,
+    Class, Field, Layout, Slots, Step, Vector, classes_of, defined, fields, is_reference, properties, record_of,
+    scalar_type,
 };
 
 impl Checker<'_> {
@@ -63,7 +64,10 @@ impl Checker<'_> {
 
     pub(super) fn member(&self, base: Node, name: &str) -> Result<Node> {
         if let Some(field) = fields(&base.ty).iter().find(|field| field.answers_to(name)) {
-            return Ok(self.field(base, field));
+            return Ok(self.deferred_string(&base, field).unwrap_or_else(|| self.field(base, field)));
+        }
+        if let Some(component) = self.is_fortran().then(|| self.other_component(&base, name)).flatten() {
+            return component;
         }
         let found = match base.class() {
             Class::Vector(vector) if vector.swizzles => {
@@ -75,10 +79,18 @@ impl Checker<'_> {
             _ => None,
         };
         let labelled = || properties(&base.ty).into_iter().find(|property| property.label == Some(name));
-        let found = found.or_else(|| constant(&base.ty, name));
+        let found = found.or_else(|| self.static_member(&base.ty, name));
         found
             .or_else(|| Some(super::calls::property(base.clone(), &labelled()?)))
             .ok_or_else(|| no_member(&base.ty, name))
+    }
+
+    pub(super) fn static_member(&self, class: &Type, name: &str) -> Option<Node> {
+        constant(class, name).or_else(|| {
+            let (module, from) = (self.site.module()?, Some(self.site.pc));
+            let mut names = classes_of(class).into_iter().map(|(class, _)| format!("::{}::{name}", class.strip()));
+            Some(self.bind(module, &names.find_map(|name| module.global(&name, from))?).node)
+        })
     }
 
     pub(super) fn index(&self, base: Node, index: Node) -> Result<Node> {
@@ -94,6 +106,7 @@ impl Checker<'_> {
                 return self.index(Node::new(pointer.target.array(None), rows), index);
             }
             Class::Pointer(_) => {
+                super::operators::ensure_no_node_iterator(&base)?;
                 let element = self.deref(base.clone())?;
                 let pointer = super::operators::advance(decay(base), &element.ty, index, 1)?;
                 return Ok(Node::new(element.ty, Op::Deref(pointer.into())));
@@ -187,7 +200,7 @@ pub(super) fn known_size(ty: &Type) -> Result<u64> {
     ty.size().ok_or_else(|| Error::Invalid(format!("the size of `{ty}` is unknown")))
 }
 
-pub(super) fn constant(ty: &Type, name: &str) -> Option<Node> {
+fn constant(ty: &Type, name: &str) -> Option<Node> {
     Field::constant(ty, name).map(|constant| Node::bytes(constant.ty, constant.bytes))
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Result, refuse};
 use crate::node::{Node, Op};
 use crate::scalar::Scalar;
 use crate::syntax::{Derived, Form, Tree, TypeName};
-use crate::types::{Class, base_offset, is_reference, record_of, same_type, scalar_type};
+use crate::types::{Class, base_offset, classes_of, is_reference, record_of, same_type, scalar_type};
 
 impl Checker<'_> {
     pub(super) fn resolve_type(&self, name: &TypeName) -> Result<Type> {
@@ -81,13 +81,10 @@ fn convert(ty: Type, operand: Node, follow_bases: bool) -> Result<Node> {
             // A pointer stays in its space unless the cast names another.
             let ty =
                 if to.space == Space::Generic && from.space != to.space { to.target.pointer(from.space) } else { ty };
-            let offset = if follow_bases { distance(&from.target, &to.target)? } else { 0 };
-            let moved = match offset {
-                0 => operand,
-                _ => {
-                    let moved = advance(operand.clone(), &Type::void(), Node::integer(Scalar::LONG, offset), 1)?;
-                    conditional(operand, moved, Node::integer(Scalar::INT, 0))?
-                }
+            let (from, to) = (&from.target, &to.target);
+            let moved = match to_base(&operand, from, to).or_else(|| to_derived(&operand, from, to)) {
+                Some(moved) if follow_bases => moved?,
+                _ => operand,
             };
             Ok(moved.convert(ty))
         }
@@ -100,12 +97,31 @@ fn convert(ty: Type, operand: Node, follow_bases: bool) -> Result<Node> {
     }
 }
 
-/// How far a pointer moves when it is cast between two classes.
-fn distance(from: &Type, to: &Type) -> Result<i64> {
-    match (base_offset(from, to), base_offset(to, from)) {
-        (Some(Some(offset)), _) => Ok(offset as i64),
-        (_, Some(Some(offset))) => Ok((offset as i64).wrapping_neg()),
-        (None, None) => Ok(0),
-        _ => refuse!("casts to and from a virtual base are not supported; its members can be named with no cast"),
+/// `None` unless `to` is a base of `from`.
+pub(super) fn to_base(pointer: &Node, from: &Type, to: &Type) -> Option<Result<Node>> {
+    if let Some(offset) = base_offset(from, to)? {
+        return Some(moved_by(pointer, Node::integer(Scalar::LONG, offset)));
     }
+    let (_, path) = classes_of(from).into_iter().find(|(class, _)| same_type(class, to))?;
+    let object = Node::new(from.clone(), Op::Deref(pointer.clone().into()));
+    let base = path.into_iter().fold(object, |node, step| Node::new(Type::void(), Op::Part(node.into(), step)));
+    let moved = Node::new(to.pointer(Space::Generic), Op::AddressOf(base.into()));
+    Some(conditional(pointer.clone(), moved, Node::integer(Scalar::INT, 0)))
+}
+
+fn to_derived(pointer: &Node, from: &Type, to: &Type) -> Option<Result<Node>> {
+    Some(match base_offset(to, from)? {
+        Some(offset) => moved_by(pointer, Node::integer(Scalar::LONG, -i128::from(offset))),
+        None => {
+            Err(Error::Invalid("C++ has no cast from a virtual base; expand the value to see its whole object".into()))
+        }
+    })
+}
+
+/// A null pointer stays null.
+fn moved_by(pointer: &Node, bytes: Node) -> Result<Node> {
+    if bytes.constant().is_some_and(|bytes| !bytes.is_true()) {
+        return Ok(pointer.clone());
+    }
+    conditional(pointer.clone(), advance(pointer.clone(), &Type::void(), bytes, 1)?, Node::integer(Scalar::INT, 0))
 }

@@ -8,18 +8,57 @@ use crate::error::{Result, refuse};
 use crate::node::{Inquiry, Math, Node, Op, Subscript};
 use crate::scalar::Scalar;
 use crate::syntax::{Binary, Form, Tree};
-use crate::types::{Class, is_character, scalar_type};
+use crate::types::fortran::{class_parts, deferred_length, parent};
+use crate::types::{Class, Field, Step, is_character, scalar_type};
 
 impl Checker<'_> {
-    pub(super) fn is_fortran(&self) -> bool {
+    pub fn is_fortran(&self) -> bool {
         self.site.module().is_some_and(|module| module.language(self.site.pc) == Language::Fortran)
     }
 
     /// A pointer or an allocatable scalar stands for its target.
-    pub(super) fn target(&self, node: Node) -> Result<Node> {
+    pub fn pointee(&self, node: Node) -> Result<Node> {
         match node.class() {
             Class::Pointer(pointer) if self.is_fortran() && pointer.target.strip().name() != "void" => self.deref(node),
             _ => Ok(node),
+        }
+    }
+
+    /// A polymorphic variable stands for its object too, with its declared type.
+    pub(super) fn target(&self, node: Node) -> Result<Node> {
+        let node = self.pointee(node)?;
+        match class_parts(&node.ty) {
+            Some([data, _]) => self.pointee(self.field(node, &data)),
+            None => Ok(node),
+        }
+    }
+
+    pub(super) fn deferred_string(&self, object: &Node, field: &Field) -> Option<Node> {
+        let (character, length) = deferred_length(field)?;
+        let first = Node::new(character.clone(), Op::Deref(self.field(object.clone(), field).into()));
+        Some(Node::new(character.array(None), Op::Repeat(first.into(), self.field(object.clone(), &length).into())))
+    }
+
+    /// An inherited component, a part of a complex number, or a component of each element of an array.
+    pub(super) fn other_component(&self, object: &Node, name: &str) -> Option<Result<Node>> {
+        match (object.class(), name) {
+            (Class::Complex(_), "re") => Some(self.member(object.clone(), "real")),
+            (Class::Complex(_), "im") => Some(self.member(object.clone(), "imag")),
+            (Class::Shaped(shaped), _) => Some(self.component_of_each(object, &shaped, name)),
+            _ => self.member(self.field(object.clone(), &parent(&object.ty)?), name).ok().map(Ok),
+        }
+    }
+
+    fn component_of_each(&self, array: &Node, shaped: &Shaped, name: &str) -> Result<Node> {
+        let component = self.member(Node::bytes(shaped.element.clone(), []), name)?;
+        match (&component.op, component.class()) {
+            (Op::Part(element, Step::Offset(offset)), class)
+                if matches!(element.op, Op::Fixed(_)) && !matches!(class, Class::Shaped(_) | Class::Pointer(_)) =>
+            {
+                let op = Op::Component { array: array.clone().into(), offset: *offset, ty: component.ty.clone() };
+                Ok(Node::new(open_array(&component.ty, shaped.rank), op))
+            }
+            _ => refuse!("`{name}` is an array, allocatable or a pointer, so it is a part of one element only"),
         }
     }
 
@@ -82,6 +121,7 @@ impl Checker<'_> {
                 Node::new(long.vector(rank as u64), Op::Gather((1..=rank).map(each).collect()))
             }
             ("allocated" | "associated", Some(class), 1) => match (class, arguments.remove(0)) {
+                (_, Node { op: Op::Repeat(first, _), .. }) => return self.intrinsic(name, vec![*first]),
                 (_, Node { op: Op::Deref(pointer), .. }) => operators::truth(*pointer)?,
                 (Class::Shaped(_), array) => inquire(&Type::bool(), &array, Inquiry::Exists, None),
                 (_, other) => refuse!("`{}` is neither allocatable nor a pointer", other.ty),
@@ -108,10 +148,13 @@ impl Checker<'_> {
     }
 }
 
-/// The bounds of a section are known only when it runs.
+/// The type of an array whose bounds are known only when the expression runs.
+fn open_array(element: &Type, rank: usize) -> Type {
+    Type::shaped(element, vec![Dimension { lower: 1, count: Dimension::ASSUMED, stride: 0 }; rank])
+}
+
 fn section(array: Node, shaped: &Shaped, subscripts: Vec<Subscript>) -> Node {
-    let open = Dimension { lower: 1, count: Dimension::ASSUMED, stride: 0 };
     let rank = subscripts.iter().filter(|subscript| matches!(subscript, Subscript::Triplet(_))).count();
-    let ty = if rank == 0 { shaped.element.clone() } else { Type::shaped(&shaped.element, vec![open; rank]) };
+    let ty = if rank == 0 { shaped.element.clone() } else { open_array(&shaped.element, rank) };
     Node::new(ty, Op::Section { array: array.into(), subscripts })
 }

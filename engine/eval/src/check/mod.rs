@@ -64,7 +64,12 @@ impl Expression {
             true => parse_fortran(&self.text)?,
             false => parse_tree(&self.text, &|name| checker.names_a_type(name))?,
         };
-        Ok((checker.check(&tree)?, origin(&tree)))
+        // A polymorphic variable that stands alone is shown with the type that it has then.
+        let root = match &tree.form {
+            Form::Name(name) => checker.pointee(checker.name(name)?)?,
+            _ => checker.check(&tree)?,
+        };
+        Ok((root, origin(&tree)))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lanescope_symbols::{DebugLevel, Module, Place, Type, Variable};
+use lanescope_symbols::{DebugLevel, Module, Place, TemplateArgument, Type, Variable};
 use lanescope_target::{Address, Space};
 
-use super::{Checker, access, added_names};
+use super::{Checker, added_names};
 use crate::Error;
 use crate::error::{Result, nearest};
 use crate::node::{Node, Op};
@@ -126,20 +126,42 @@ impl Checker<'_> {
                 return Some(self.bind(module, &variable).node);
             }
             if let Some((ty, value)) = module.enumerator(name, from) {
-                let Class::Number(scalar) = Class::of(&ty) else { return None };
-                return Some(Node::bytes(ty, scalar.bytes(Number::Integer(value))));
+                return integer_of(ty, value);
             }
             let (ty, entry) = module.function(name, from)?;
             Some(Node::new(ty, Op::Fixed(Place::Memory(Address::generic(entry.0)))))
         };
-        self.static_constant(name).or_else(|| self.site.search(in_module))
+        if self.template_parameter(name).is_some() {
+            return None;
+        }
+        let nearby = self.template_constant(name).or_else(|| self.host_variable(name));
+        nearby.or_else(|| self.name_in_class(name)).or_else(|| self.site.search(in_module))
     }
 
-    fn static_constant(&self, name: &str) -> Option<Node> {
+    fn template_argument(&self, name: &str) -> Option<TemplateArgument> {
+        let mut arguments = self.site.module()?.template_arguments(self.site.pc, self.site.inline_depth);
+        // SPIR-V describes only a class's.
+        let object = self.frame_name("this").and_then(|this| self.deref(this).ok());
+        arguments.extend(object.iter().filter_map(|it| record_of(&it.ty)).flat_map(|it| it.template_arguments.clone()));
+        arguments.into_iter().find(|argument| *argument.name == *name)
+    }
+
+    fn template_constant(&self, name: &str) -> Option<Node> {
+        let TemplateArgument { ty, value, .. } = self.template_argument(name)?;
+        integer_of(ty, value?)
+    }
+
+    fn host_variable(&self, name: &str) -> Option<Node> {
+        let module = self.site.module()?;
+        let variable = module.host_variables(self.site.pc).into_iter().find(|variable| *variable.name == *name)?;
+        Some(self.bind(module, &variable).node)
+    }
+
+    fn name_in_class(&self, name: &str) -> Option<Node> {
         match name.rsplit_once("::") {
             Some(("", _)) => None,
-            Some((class, name)) => access::constant(&self.find_type(class)?, name),
-            None => access::constant(&self.deref(self.frame_name("this")?).ok()?.ty, name),
+            Some((class, name)) => self.static_member(&self.find_type(class)?, name),
+            None => self.static_member(&self.deref(self.frame_name("this")?).ok()?.ty, name),
         }
     }
 
@@ -157,11 +179,7 @@ impl Checker<'_> {
     }
 
     fn template_parameter(&self, name: &str) -> Option<Type> {
-        let object = self.deref(self.frame_name("this")?).ok()?;
-        let mut arguments = record_of(&object.ty)?.template_arguments.iter();
-        arguments
-            .find(|argument| *argument.name == *name && argument.value.is_none())
-            .map(|argument| argument.ty.clone())
+        self.template_argument(name).filter(|argument| argument.value.is_none()).map(|argument| argument.ty)
     }
 
     pub(super) fn names_a_type(&self, name: &str) -> bool {
@@ -189,6 +207,11 @@ impl Checker<'_> {
         let initial: String = name.chars().take(2).collect();
         nearest(name, self.site.module()?.names_with_prefix(&initial, MAX_SUGGESTIONS))
     }
+}
+
+fn integer_of(ty: Type, value: i128) -> Option<Node> {
+    let Class::Number(scalar) = Class::of(&ty) else { return None };
+    Some(Node::bytes(ty, scalar.bytes(Number::Integer(value))))
 }
 
 /// Adds names that the present ones hide.

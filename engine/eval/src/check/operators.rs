@@ -3,7 +3,7 @@
 use lanescope_symbols::{Place, Type, TypeKind};
 use lanescope_target::Space;
 
-use super::{Checker, access, calls};
+use super::{Checker, access, calls, casts};
 use crate::error::{Result, refuse};
 use crate::node::{Math, Node, Op, Text};
 use crate::scalar::{Scalar, fits};
@@ -14,7 +14,10 @@ use crate::types::{Class, is_character, is_text, record_of, same_type, scalar_ty
 pub(super) fn decay(node: Node) -> Node {
     match node.class() {
         Class::Pointer(pointer) if record_of(&node.ty).is_some() => {
-            node.part(pointer.offset, pointer.target.pointer(pointer.space))
+            let plain = node.part(pointer.offset, pointer.target.pointer(pointer.space));
+            let Some(offset) = pointer.in_node else { return plain };
+            let (ty, index) = (plain.ty.clone(), Node::integer(Scalar::ULONG, offset).into());
+            Node::new(ty, Op::Advance { pointer: plain.into(), index, stride: 1 })
         }
         Class::Array { element, .. } if record_of(&node.ty).is_none() && !is_character(&element) => {
             Node::new(element.pointer(Space::Generic), Op::AddressOf(node.into()))
@@ -24,6 +27,13 @@ pub(super) fn decay(node: Node) -> Node {
         Class::Item => calls::position(&node).filter(|id| id.count == 1).map_or(node, decay),
         _ => node,
     }
+}
+
+pub(super) fn ensure_no_node_iterator(node: &Node) -> Result<()> {
+    if matches!(node.class(), Class::Pointer(pointer) if pointer.in_node.is_some()) {
+        refuse!("this iterator cannot be moved, as its elements do not lie in a row; index its container");
+    }
+    Ok(())
 }
 
 pub(super) fn integer_operand(node: Node, role: &str) -> Result<Node> {
@@ -47,6 +57,7 @@ fn promoted(node: &Node) -> Result<Scalar> {
         Class::Number(Scalar::WIDEST) => {
             refuse!("arithmetic on `{}` is not supported; cast it to a narrower type", node.ty)
         }
+        Class::Number(Scalar::Extended) => Scalar::Double,
         Class::Number(_) if fits_int => Scalar::INT,
         Class::Number(scalar) => scalar.promoted(),
         Class::Vector(vector) => vector.scalar,
@@ -132,7 +143,7 @@ pub(super) fn binary(operator: Binary, left: Node, right: Node) -> Result<Node> 
                 return if operator == Binary::Equal { Ok(same) } else { negation(same) };
             }
         }
-        _ => {}
+        _ => [&left, &right].into_iter().try_for_each(ensure_no_node_iterator)?,
     }
     let (left, right) = (decay(left), decay(right));
     if matches!(left.class(), Class::Pointer(_)) || matches!(right.class(), Class::Pointer(_)) {
@@ -164,6 +175,12 @@ fn arithmetic(operator: Binary, left: Node, right: Node) -> Result<Node> {
 fn with_pointer(operator: Binary, left: Node, right: Node) -> Result<Node> {
     let is_address = |node: &Node| matches!(node.class(), Class::Pointer(_) | Class::Number(Scalar::Integer { .. }));
     match (operator, left.class(), right.class()) {
+        (_, Class::Pointer(a), Class::Pointer(b)) if operator.compares() => {
+            // A pointer to a derived class is compared as one to its base.
+            let as_base = |node, from: &Type, to: &Type| casts::to_base(&node, from, to).unwrap_or(Ok(node));
+            let (left, right) = (as_base(left, &a.target, &b.target)?, as_base(right, &b.target, &a.target)?);
+            Ok(left.binary(operator, Scalar::ULONG, right))
+        }
         _ if operator.compares() && is_address(&left) && is_address(&right) => {
             Ok(left.binary(operator, Scalar::ULONG, right))
         }

@@ -87,6 +87,7 @@ impl Run<'_> {
             | Op::Ask { .. }
             | Op::Call(_)
             | Op::Section { .. }
+            | Op::Component { .. }
             | Op::Element { .. }
             | Op::Repeat(..) => batch.read(&self.locate(node), 0, node.packed_size()),
         }

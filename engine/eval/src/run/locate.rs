@@ -51,6 +51,7 @@ impl Run<'_> {
             Op::Element { base, index, count } => self.element(node, base, index, *count),
             Op::Ask { object, query, operand } => self.ask(object, *query, operand.as_deref()),
             Op::Section { array, subscripts } => batch.places(|lane| Ok(self.section(array, subscripts, lane)?.1)),
+            Op::Component { array, offset, ty } => batch.places(|lane| Ok(self.component(array, *offset, ty, lane)?.1)),
             Op::Swizzle(vector, components) => {
                 let vectors = self.locate(vector);
                 batch.places(|lane| Ok(swizzle(&vectors.get(lane), components, node.scalar.size() as u64)))
@@ -103,6 +104,7 @@ impl Run<'_> {
                 each(&|lane| inner_type(&outer.get(lane)?).cloned().ok_or_else(unknown_size))
             }
             Op::Section { array, subscripts } => each(&|lane| Ok(self.section(array, subscripts, lane)?.0)),
+            Op::Component { array, offset, ty } => each(&|lane| Ok(self.component(array, *offset, ty, lane)?.0)),
             Op::Repeat(first, count) => {
                 let (elements, counts) = (self.types(first), self.load(count));
                 each(&|lane| match u64::try_from(count.scalar.decode(counts.get(lane)?).truncated()) {

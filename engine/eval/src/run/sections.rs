@@ -71,6 +71,12 @@ impl Run<'_> {
         Ok((ty, shift(&data, offset as u64)))
     }
 
+    pub(super) fn component(self, array: &Node, offset: u64, ty: &Type, lane: Lane) -> Outcome<(Type, Place)> {
+        let (_, ArrayLayout { data, mut dimensions }) = self.layout(array, lane)?;
+        dimensions.iter_mut().for_each(|dimension| dimension.lower = 1);
+        Ok((Type::shaped(ty, dimensions), shift(&data, offset)))
+    }
+
     pub(super) fn inquire(self, node: &Node, array: &Node, inquiry: Inquiry, dimension: Option<&Node>) -> Column {
         let answer = |lane| {
             let dimensions = match (self.layout(array, lane), inquiry) {

@@ -7,7 +7,7 @@ use lanescope_symbols::Type;
 
 use super::layout::alignment;
 use super::library::{any_member, member, record};
-use super::record_of;
+use super::{Class, Pointer, builtin_type, record_of};
 
 #[derive(Clone, Debug)]
 pub struct Collection {
@@ -81,6 +81,37 @@ pub fn recognise(name: &str, ty: &Type) -> Option<Collection> {
     element.size().filter(|size| *size > 0)?;
     let links = gnu_links(name, ty, &element).or_else(|| llvm_links(name, ty, &element))?;
     Some(Collection { element, keys, links })
+}
+
+/// An iterator of these containers, as a pointer to its element.
+pub fn iterator(name: &str, ty: &Type) -> Option<Class> {
+    // gcc lists no arguments for a list's iterator.
+    let spelled = |ty: &Type| builtin_type(ty.strip().name().split_once('<')?.1.strip_suffix('>')?);
+    let argument =
+        |ty: &Type| record_of(ty)?.template_arguments.first().map(|it| it.ty.clone()).or_else(|| spelled(ty));
+    let (offset, link) = any_member(ty, &["_M_cur", "__ptr_", "__node_"]).or_else(|| member(ty, "_M_node"))?;
+    let (element, header) = match name.strip_prefix("std::")?.replace("const_", "").as_str() {
+        "_Rb_tree_iterator" => (argument(ty)?, 32),
+        "_List_iterator" | "__list_iterator" => (argument(ty)?, 16),
+        "_Fwd_list_iterator" | "__detail::_Node_iterator" => (argument(ty)?, 8),
+        "_Deque_iterator" | "__deque_iterator" => (argument(ty)?, 0),
+        "__tree_iterator" => (argument(ty)?, 25),
+        "__map_iterator" => (any_member(&argument(&argument(ty)?)?, &["__cc", "__cc_"])?.1, 25),
+        "__hash_iterator" => (argument(&pointee(&argument(ty)?)?)?, 16),
+        "__hash_map_iterator" => {
+            let entry = argument(&pointee(&argument(&argument(ty)?)?)?)?;
+            (any_member(&entry, &["__cc", "__cc_"])?.1, 16)
+        }
+        _ => return None,
+    };
+    let Class::Pointer(link) = Class::pointer(&link, offset)? else { return None };
+    element.size()?;
+    let in_node = Some(u64::next_multiple_of(header, alignment(&element)));
+    Some(Class::Pointer(Pointer { target: element, in_node, ..link }))
+}
+
+fn pointee(ty: &Type) -> Option<Type> {
+    if let Class::Pointer(pointer) = Class::of(ty) { Some(pointer.target) } else { None }
 }
 
 fn pair(key: Type, value: Type) -> Option<(Type, Keys)> {

@@ -28,6 +28,7 @@ pub fn recognise(ty: &Type) -> Option<Class> {
         "sycl::span" => counted(ty, "__data", "__size"),
         _ if name.starts_with("std::") || name.starts_with("__gnu_cxx::") => gnu_class(&name, ty)
             .or_else(|| llvm_class(&name, ty))
+            .or_else(|| name.ends_with("_iterator").then(|| collection::iterator(&name, ty))?)
             .or_else(|| slots::recognise(&name, ty).map(Class::Slots))
             .or_else(|| collection::recognise(&name, ty).map(|found| Class::Collection(found.into()))),
         _ if name == "dim3" || builtin_type(&name).is_some() => {
@@ -43,14 +44,20 @@ fn gnu_class(name: &str, ty: &Type) -> Option<Class> {
         "std::unique_ptr" => pointer(ty, |field| field.owner.name().starts_with("std::_Head_base<0")),
         "std::reference_wrapper" => pointer(ty, |field| ["_M_data", "__f_"].contains(&&*field.name)),
         "__gnu_cxx::__normal_iterator" => pointer(ty, |field| &*field.name == "_M_current"),
-        "std::atomic" => scalar_of(&first(ty, "_M_i")?).map(Class::Number),
+        "std::atomic" => atomic(&first(ty, "_M_i").or_else(|| first(ty, "_M_p"))?),
         "std::complex" => Some(Class::of(&first(ty, "_M_value")?)).filter(|class| matches!(class, Class::Complex(_))),
         "std::array" => array(ty, "_M_elems"),
         "std::vector" => {
             let (end, capacity) = (member(ty, "_M_finish")?.0, member(ty, "_M_end_of_storage")?.0);
             container(ty, "_M_start", Extent::Until { end, capacity })
         }
-        "std::basic_string" => counted(ty, "_M_p", "_M_string_length"),
+        "std::basic_string" => {
+            // Clang may only declare the member that holds the pointer.
+            let text = record_of(ty)?.template_arguments.first().map(|character| character.ty.pointer(Space::Generic));
+            let (length, _) = member(ty, "_M_string_length")?;
+            let Class::Pointer(data) = Class::pointer(&first(ty, "_M_p").or(text)?, 0)? else { return None };
+            Some(Class::Container(Layout { data, header: None, extent: Extent::Counted(length) }))
+        }
         "std::basic_string_view" => counted(ty, "_M_str", "_M_len"),
         "std::initializer_list" => counted(ty, "_M_array", "_M_len"),
         "std::span" => counted(ty, "_M_ptr", "_M_extent_value")
@@ -73,7 +80,7 @@ fn llvm_class(name: &str, ty: &Type) -> Option<Class> {
             plain => Class::pointer(&plain, 0),
         },
         "std::__wrap_iter" => pointer(ty, |field| field.name.starts_with("__i")),
-        "std::atomic" => scalar_of(&first(ty, "__a_value")?).map(Class::Number),
+        "std::atomic" => atomic(&first(ty, "__a_value")?),
         "std::complex" => first(ty, "__re_").map(Class::Complex),
         "std::array" => array(ty, "__elems_"),
         "std::vector" => {
@@ -97,7 +104,14 @@ fn llvm_class(name: &str, ty: &Type) -> Option<Class> {
 }
 
 fn array(ty: &Type, storage: &str) -> Option<Class> {
+    if last_number(ty) == Some(0) {
+        return Some(Class::Array { element: record_of(ty)?.template_arguments.first()?.ty.clone(), count: Some(0) });
+    }
     Some(Class::of(&first(ty, storage)?)).filter(|class| matches!(class, Class::Array { .. }))
+}
+
+fn atomic(held: &Type) -> Option<Class> {
+    scalar_of(held).map(Class::Number).or_else(|| Class::pointer(held, 0))
 }
 
 pub fn small_float(ty: &Type) -> Option<Scalar> {
@@ -113,8 +127,12 @@ pub fn small_float(ty: &Type) -> Option<Scalar> {
 
 /// Clang leaves `std::string` to the library's debug info, which is seldom installed. Its layout is part of the ABI.
 pub fn standard_string(name: &str) -> Option<Type> {
-    let text = Type::char().pointer(Space::Generic);
-    match &*name.replace(' ', "") {
+    let spelling = name.split_once('<')?.1.split(',').next()?;
+    let (_, size) =
+        [("char", 1), ("char16_t", 2), ("wchar_t", 4), ("char32_t", 4)].into_iter().find(|row| row.0 == spelling)?;
+    let text = Type::new(spelling, Some(size), TypeKind::Char { signed: !spelling.contains(['6', '3']) })
+        .pointer(Space::Generic);
+    match &*name.replace(' ', "").replace(spelling, "char") {
         "std::__cxx11::basic_string<char,std::char_traits<char>,std::allocator<char>>" => {
             Some(record(name, 32, [("_M_p", text, 0), ("_M_string_length", Type::integer(8, false), 8)]))
         }

@@ -3,6 +3,7 @@
 mod builtin;
 mod collection;
 mod fields;
+pub mod fortran;
 mod gpu_passing;
 mod layout;
 mod library;
@@ -63,6 +64,8 @@ pub struct Pointer {
     /// Where a smart pointer keeps the address.
     pub offset: u64,
     pub scalar: Scalar,
+    /// For an iterator whose elements do not lie in a row: how far past the address its element is.
+    pub in_node: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,7 +86,7 @@ impl Class {
             TypeKind::Array { element, count } => Self::Array { element: element.clone(), count: *count },
             TypeKind::Shaped(shaped) => Self::Shaped(shaped.clone()),
             TypeKind::Vector { element, count } => Self::vector(element, *count, true),
-            TypeKind::Record(_) => library::recognise(ty.strip()).unwrap_or(Self::Record),
+            TypeKind::Record(_) => ty.strip().memo(|| library::recognise(ty.strip()).unwrap_or(Self::Record)),
             TypeKind::Pointer { .. } | TypeKind::Reference { .. } => Self::pointer(ty, 0).unwrap_or(Self::Opaque),
             _ => scalar_of(ty).map_or(Self::Opaque, Self::Number),
         }
@@ -94,7 +97,8 @@ impl Class {
         else {
             return None;
         };
-        Some(Self::Pointer(Pointer { target: target.clone(), space: *space, offset, scalar: integer(ty, false)? }))
+        let (target, scalar) = (target.clone(), integer(ty, false)?);
+        Some(Self::Pointer(Pointer { target, space: *space, offset, scalar, in_node: None }))
     }
 
     fn vector(element: &Type, count: u64, swizzles: bool) -> Self {
@@ -142,6 +146,16 @@ pub fn is_reference(ty: &Type) -> bool {
 /// Whether a row of these is a string. `uint8_t` and `uchar` are numbers.
 pub fn is_text(ty: &Type) -> bool {
     matches!(ty.strip().name(), "char" | "char8_t") || is_character(ty)
+}
+
+/// What a literal of these wide characters starts with.
+pub fn wide_prefix(ty: &Type) -> Option<char> {
+    match (ty.strip().name(), ty.size()?) {
+        ("wchar_t", 2 | 4) => Some('L'),
+        ("char16_t", 2) => Some('u'),
+        ("char32_t", 4) => Some('U'),
+        _ => None,
+    }
 }
 
 /// Fortran's, whose strings are padded with blanks and have no final zero.

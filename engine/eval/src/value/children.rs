@@ -12,6 +12,7 @@ use crate::check::component_names;
 use crate::run::Outcome;
 use crate::scalar::bits_of;
 use crate::syntax::Form;
+use crate::types::fortran::deferred_length;
 use crate::types::{
     Class, Collection, Field, Pointer, Property, Slots, Source, base_offset, fields, is_character, is_reference,
     properties, same_type,
@@ -116,6 +117,9 @@ impl Value {
     }
 
     fn expansion(&self, reader: &Reader) -> Contents {
+        if let Some(object) = self.class_object(reader) {
+            return object.expansion(reader);
+        }
         match self.unavailable(reader).map_or_else(|| self.contents(reader), Err) {
             Ok(Contents::Cells(grid)) if grid.count > 0 => Contents::Cells(grid),
             Ok(Contents::Items(sequence)) if sequence.count > 0 && !is_character(&sequence.element) => {
@@ -196,9 +200,12 @@ impl Value {
                 Some(derived) if !is_inherited => Access::Derived(derived.type_name(), suffix),
                 _ => Access::Suffix(suffix),
             };
-            Child { access, name, value: whole.field(field, reader) }
+            let value = whole.field(field, reader);
+            Child { access, name, value: whole.deferred_string(field, &value, reader).unwrap_or(value) }
         };
-        fields(&whole.ty).iter().map(child).collect()
+        let all = fields(&whole.ty);
+        let lengths: Vec<_> = all.iter().filter_map(|field| Some(deferred_length(field)?.1.name)).collect();
+        all.iter().filter(|field| !lengths.contains(&field.name)).map(child).collect()
     }
 
     fn held(&self, slots: &Slots, reader: &Reader) -> Outcome<Vec<Child>> {
@@ -217,7 +224,7 @@ impl Value {
         Ok(children)
     }
 
-    fn field(&self, field: &Field, reader: &Reader) -> Value {
+    pub(super) fn field(&self, field: &Field, reader: &Reader) -> Value {
         let (batch, places) = self.batch(reader);
         let place = field.path.iter().fold(places, |places, step| batch.step(places, *step)).get(self.lane);
         self.beside(&field.ty, place, reader).with_bits(field.bits).referent(reader)

@@ -17,8 +17,7 @@ impl Value {
         // The pointer is past the table's header, and so past the end of a table that has no functions.
         let header = vtable.checked_sub(16)?;
         let (symbol, _) = reader.modules.iter().find_map(|module| module.symbol_at(header))?;
-        let braced = || symbol.strip_prefix("{vtable(")?.strip_suffix(")}");
-        let class = symbol.strip_prefix("vtable for ").or_else(braced)?;
+        let class = symbol.strip_prefix("vtable for ")?;
         let ty = reader.modules.iter().find_map(|module| module.find_type(class, None))?;
         base_offset(&ty, &self.ty)?;
         let to_top = reader.state.read_bytes(reader.wave.id, self.lane, Address::generic(header), 8).ok()?;

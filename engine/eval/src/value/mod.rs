@@ -5,6 +5,7 @@ mod children;
 mod collection;
 mod dynamic;
 mod export;
+mod fortran;
 mod grid;
 mod sequence;
 mod summary;
@@ -225,7 +226,7 @@ impl Value {
 
     fn target(&self, pointer: &Pointer, reader: &Reader) -> Outcome<Address> {
         let bytes = self.read(reader, pointer.offset, pointer.scalar.size())?;
-        Ok(Address { space: pointer.space, offset: bits_of(&bytes) as u64 })
+        Ok(Address { space: pointer.space, offset: bits_of(&bytes) as u64 }.plus(pointer.in_node.unwrap_or(0)))
     }
 
     /// Another value in the same lane.

@@ -1,14 +1,14 @@
 //! A value as one bounded line.
 
-use lanescope_symbols::{Enum, Place, TypeKind};
+use lanescope_symbols::{Enum, FloatKind, Place, Type, TypeKind};
 use lanescope_target::{Address, Space};
 
 use super::Value;
 use super::children::{Child, Contents};
 use super::sequence::{Sequence, allocation, is_null};
 use crate::run::{Outcome, address_of};
-use crate::scalar::Scalar;
-use crate::types::{Class, Keys, Layout, Pointer, Slots, is_character, is_text, record_of};
+use crate::scalar::{Scalar, bits_of};
+use crate::types::{Class, Keys, Layout, Pointer, Slots, is_character, is_text, record_of, wide_prefix};
 use crate::{Reader, text};
 
 /// A preview starts no further part once the line is this long.
@@ -45,7 +45,7 @@ struct Line<'a> {
 
 impl Line<'_> {
     fn value(&mut self, value: &Value) {
-        if let Err(why) = self.available(value) {
+        if let Err(why) = self.available(value.class_object(self.reader).as_ref().unwrap_or(value)) {
             self.text += &format!("<{why}>");
         }
     }
@@ -65,6 +65,9 @@ impl Line<'_> {
         match class {
             Class::Function => self.address(address_of(&value.place)?, true),
             Class::Opaque if value.ty.strip().name() == "void" => self.text += "void",
+            Class::Opaque if matches!(value.ty.strip().kind(), TypeKind::Float(FloatKind::Quad)) => {
+                self.text += &text::quad(&value.read(self.reader, 0, 16)?);
+            }
             Class::Opaque => {
                 let size =
                     value.ty.size().filter(|size| (1..=16).contains(size)).ok_or_else(crate::run::unknown_size)?;
@@ -143,7 +146,7 @@ impl Line<'_> {
         if !notes.is_empty() {
             self.text += &format!(" ({})", notes.join(", "));
         }
-        if is_text(&pointer.target) {
+        if reads_as_text(&pointer.target) {
             let string =
                 self.string(&Value::new(pointer.target.clone(), Place::Memory(address), value.lane), count, true);
             self.text += &format!(" {}", string.unwrap_or_else(|why| format!("<{why}>")));
@@ -162,10 +165,12 @@ impl Line<'_> {
     /// The characters from `start` on, of which there are at most `room`.
     fn string(&self, start: &Value, room: Option<u64>, ends_at_zero: bool) -> Outcome<String> {
         let limit = if self.depth == 0 { MAX_STRING } else { MAX_INNER_STRING };
-        let wanted = room.unwrap_or(u64::MAX).min(limit);
+        let unit = start.ty.size().unwrap_or(1);
+        let wanted = room.unwrap_or(u64::MAX).min(limit) * unit;
+        let zero = |bytes: &[u8]| bytes.chunks_exact(unit as usize).position(|one| ends_at_zero && bits_of(one) == 0);
         let (mut bytes, mut chunk) = (Vec::new(), wanted);
         // The string may end just before memory that cannot be read, so a read that fails is halved.
-        while (bytes.len() as u64) < wanted && !(ends_at_zero && bytes.contains(&0)) {
+        while (bytes.len() as u64) < wanted && zero(&bytes).is_none() {
             match start.read(self.reader, bytes.len() as u64, chunk.min(wanted - bytes.len() as u64) as usize) {
                 Ok(more) => bytes.extend(more),
                 Err(_) if chunk > 1 => chunk /= 2,
@@ -173,9 +178,14 @@ impl Line<'_> {
                 Err(_) => break,
             }
         }
-        let end = bytes.iter().position(|byte| ends_at_zero && *byte == 0);
-        let whole = end.is_some() || Some(bytes.len() as u64) == room;
-        Ok(text::quoted(&bytes[..end.unwrap_or(bytes.len())], '"') + if whole { "" } else { "..." })
+        let end = zero(&bytes).map(|count| count * unit as usize);
+        let whole = end.is_some() || Some(bytes.len() as u64 / unit) == room;
+        bytes.truncate(end.unwrap_or(bytes.len()));
+        let quoted = match wide_prefix(&start.ty) {
+            Some(prefix) => format!("{prefix}{}", text::quoted(&text::narrowed(&bytes, unit as usize), '"')),
+            None => text::quoted(&bytes, '"'),
+        };
+        Ok(quoted + if whole { "" } else { "..." })
     }
 
     fn aggregate(&mut self, value: &Value, class: &Class) -> Outcome<()> {
@@ -194,6 +204,10 @@ impl Line<'_> {
                 });
             }
             (Contents::Parts(parts), Class::Slots(Slots { is_optional: true, .. })) => match parts.first() {
+                // Or an empty one within would pass for the outer one.
+                Some(held) if matches!(held.value.class(), Class::Slots(Slots { is_optional: true, .. })) => {
+                    self.list(1, |line, _| line.value(&held.value));
+                }
                 Some(held) if self.depth < MAX_DEPTH => {
                     self.depth += 1;
                     self.value(&held.value);
@@ -224,7 +238,7 @@ impl Line<'_> {
 
     fn items(&mut self, value: &Value, sequence: &Sequence, class: &Class) -> Outcome<()> {
         let is_container = matches!(class, Class::Container(_));
-        if is_text(&sequence.element)
+        if reads_as_text(&sequence.element)
             && sequence.rows.is_none()
             && (!is_container || value.ty.strip().name().contains("basic_string"))
         {
@@ -258,6 +272,10 @@ impl Line<'_> {
         self.depth -= 1;
         self.text += "}";
     }
+}
+
+fn reads_as_text(element: &Type) -> bool {
+    is_text(element) || wide_prefix(element).is_some()
 }
 
 /// The value's name, or the names of its flags.

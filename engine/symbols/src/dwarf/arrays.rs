@@ -1,13 +1,17 @@
 //! Lowers arrays and strings, whose lengths may be known only at run time.
 
-use gimli::{AttributeValue, DwAt, constants as dw};
+use gimli::{AttributeValue, DwAt, UnitOffset, constants as dw};
 
-use super::entry::Entry;
+use super::entry::{Entry, Key};
 use super::types::integer;
 use crate::location::{Op, decode};
 use crate::shaped::{Axis, Quantity};
 use crate::types::{Bound, Definition, MAX_CHAIN};
 use crate::{Language, Location, Shaped, Type, TypeKind, spelling};
+
+/// gfortran says with these that a hidden argument points to a string's length.
+const CALL4: u8 = dw::DW_OP_call4.0;
+const DEREF: u8 = dw::DW_OP_deref.0;
 
 impl Entry<'_> {
     /// An attribute that is a constant, an expression, or a reference to a variable.
@@ -76,8 +80,14 @@ fn shaped(entry: &Entry<'_>, element: Type) -> Shaped {
 pub(super) fn string(entry: &Entry<'_>) -> Definition {
     let size = entry.number(dw::DW_AT_string_length_byte_size).or(entry.number(dw::DW_AT_byte_size));
     let quantity = match entry.raw_value(dw::DW_AT_string_length) {
-        None => size.map(|size| Quantity::Fixed(size as i64)),
+        // gfortran gives a component of deferred length the size 0.
+        None => size.filter(|size| *size > 0).map(|size| Quantity::Fixed(size as i64)),
         Some(AttributeValue::UnitRef(_) | AttributeValue::DebugInfoRef(_)) => entry.quantity(dw::DW_AT_string_length),
+        Some(AttributeValue::Exprloc(gimli::Expression(bytes))) if let [CALL4, a, b, c, d, DEREF] = *bytes => {
+            let pointer = Key::new(entry.key.unit(), UnitOffset(u32::from_le_bytes([a, b, c, d]) as usize));
+            let length = entry.dwarf.entry(pointer).map(|pointer| pointer.variable_location().into_address());
+            length.map(|length| Quantity::Stored(length.followed_by(&[Op::Deref(8)]), size.unwrap_or(8) as usize))
+        }
         // Unlike a bound's expression, this one says where the length is.
         Some(_) => Some(Quantity::Stored(entry.location(dw::DW_AT_string_length), size.unwrap_or(8) as usize)),
     };

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod calls;
+mod context;
 mod entry;
 mod finder;
 mod function;

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use gimli::{DwTag, constants as dw};
 
 use super::Dwarf;
+use super::context::IMPORTS;
 use super::entry::{Entry, Key, text};
-use crate::debug_info::{Declaration, Instance, NameKind};
+use crate::debug_info::{Declaration, Import, Instance, NameKind};
 use crate::names;
 
 /// Deeper nesting is damage.
@@ -21,6 +22,9 @@ pub(super) struct Outline {
     code: Vec<(Key, Key)>,
     /// The identifier of each of `code`.
     code_names: OnceLock<Vec<Arc<str>>>,
+    /// The imports and inline namespaces outside functions and classes.
+    importers: Vec<Key>,
+    imports: OnceLock<Vec<Import>>,
 }
 
 struct Node {
@@ -68,6 +72,10 @@ impl Outline {
             let (tag, parent) = (abbreviation.tag(), open.last().map(|&(_, node)| node));
             let has = |name| abbreviation.attributes().iter().any(|attribute| attribute.name() == name);
             let has_code = || has(dw::DW_AT_low_pc) || has(dw::DW_AT_ranges);
+            let is_importer = IMPORTS.contains(&tag) || tag == dw::DW_TAG_namespace && has(dw::DW_AT_export_symbols);
+            if is_importer && (depth == 1 || self.is_in(parent, is_namespace)) {
+                self.importers.push(key);
+            }
             let is_wanted = match tag {
                 dw::DW_TAG_subprogram => has_code() || !has(dw::DW_AT_declaration) || !self.is_in(parent, is_record),
                 dw::DW_TAG_inlined_subroutine => has_code(),
@@ -144,10 +152,7 @@ impl Dwarf {
     }
 
     pub(super) fn scopes_until(&self, entry: &Entry<'_>, is_too_far: impl Fn(&Entry<'_>) -> bool) -> String {
-        let around = |entry: &Entry<'_>| {
-            let declaration = entry.origins().last()?.key;
-            self.entry(self.outline(declaration.unit()).around(declaration)?.key)
-        };
+        let around = |entry: &Entry<'_>| self.enclosing(entry);
         if !self.has_scopes(entry.key.unit()) {
             return String::new();
         }
@@ -156,6 +161,26 @@ impl Dwarf {
             .take_while(|scope| !is_too_far(scope))
             .collect();
         scopes.iter().rev().map(|scope| scope_name(scope) + "::").collect()
+    }
+
+    /// The namespace, type or function in which an entry is declared.
+    pub(super) fn enclosing(&self, entry: &Entry<'_>) -> Option<Entry<'_>> {
+        let declaration = entry.origins().last()?.key;
+        self.entry(self.outline(declaration.unit()).around(declaration)?.key)
+    }
+
+    pub(super) fn outer_imports(&self, unit: usize) -> &[Import] {
+        let outline = self.outline(unit);
+        outline.imports.get_or_init(|| {
+            let entries = outline.importers.iter().filter_map(|key| self.entry(*key));
+            let scoped = entries.map(|entry| (self.qualifier(&entry), entry));
+            // The standard library takes in hundreds of the C library's names, which are found without that.
+            let wanted = scoped.filter(|(scope, entry)| {
+                entry.tag() != dw::DW_TAG_imported_declaration
+                    || !scope.starts_with("std::") && !scope.starts_with("__")
+            });
+            wanted.flat_map(|(scope, entry)| entry.imports(Some(scope))).collect()
+        })
     }
 
     pub(super) fn has_scopes(&self, unit: usize) -> bool {

@@ -121,7 +121,7 @@ impl Dwarf {
         record
     }
 
-    fn template_argument(self: &Arc<Self>, entry: &Entry<'_>, name: &str) -> TemplateArgument {
+    pub(super) fn template_argument(self: &Arc<Self>, entry: &Entry<'_>, name: &str) -> TemplateArgument {
         let value = entry.raw_value(dw::DW_AT_const_value).as_ref().and_then(integer);
         TemplateArgument { name: name.into(), ty: self.type_named_by(entry), value }
     }

@@ -245,6 +245,23 @@ impl DataInfo for Dwarf {
         self.entry(Key(function.key()))?.argument_passed(return_address, register)
     }
 
+    fn imports(&self, function: &Function, address: u64) -> Vec<crate::debug_info::Import> {
+        self.imports_at(function, address)
+    }
+
+    fn template_arguments(self: Arc<Self>, routine: u64) -> Vec<crate::TemplateArgument> {
+        self.template_arguments_of(routine)
+    }
+
+    fn host_variables(self: Arc<Self>, function: &Function) -> Vec<Variable> {
+        self.variables_of_host(function)
+    }
+
+    fn is_from_gcc(&self, function: &Function) -> bool {
+        let producer = self.root(Key(function.key()).unit()).and_then(|root| root.text(dw::DW_AT_producer));
+        producer.is_some_and(|producer| producer.starts_with("GNU"))
+    }
+
     fn has_tail_calls(&self, function: &Function) -> bool {
         self.entry(Key(function.key())).is_none_or(|entry| entry.has_tail_calls())
     }

@@ -77,6 +77,12 @@ fn block_of_program(file: &File<'_>) -> Option<ThreadLocal> {
 }
 
 impl Elf {
+    /// Whether other images can refer to something by this identifier.
+    pub fn exports(&self, identifier: &str) -> bool {
+        let is_it = |name: &str| name == identifier || name.starts_with("_Z") && name.contains(identifier);
+        self.file().is_some_and(|file| file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_it)))
+    }
+
     fn slots(&self) -> &Slots {
         self.dynamic.get_or_init(|| {
             self.file().filter(|_| self.machine == elf::EM_X86_64).map(|file| Slots::read(&file)).unwrap_or_default()

@@ -182,6 +182,16 @@ impl Decoder<'_> {
             [code] if (dw::DW_OP_reg0.0..=dw::DW_OP_reg31.0).contains(&code) => {
                 Op::EntryValue((code - dw::DW_OP_reg0.0).into())
             }
+            [code, register @ ..0x80, ref ty @ ..]
+                if [dw::DW_OP_regval_type.0, dw::DW_OP_GNU_regval_type.0].contains(&code) =>
+            {
+                let ty = gimli::EndianSlice::new(ty, gimli::LittleEndian).read_uleb128()?;
+                self.part.typed = self.tables.base_type(ty);
+                match self.part.typed {
+                    Some(BaseType::Float { size: 1..=8 }) => Op::EntryValue(register.into()),
+                    _ => Op::Fail(Unavailable::OptimizedOut),
+                }
+            }
             _ => Op::Fail(Unavailable::OptimizedOut),
         })
     }

@@ -9,6 +9,7 @@ use super::run::{damaged, run};
 use super::{Expression, Location, Op, Part};
 use crate::debug_info::Target;
 use crate::module::Architecture;
+use crate::unwind::is_scratch;
 use crate::{Frame, Module, Piece, Place, Places, amd, cuda};
 
 /// Expressions can loop, and a damaged frame base can refer to itself.
@@ -107,6 +108,9 @@ impl<'a> Machine<'a> {
         let places = self.frame().map(|(module, frame)| match module.architecture() {
             Architecture::Spirv => Places::Same(frame.register_place(Register(module.loaded(number).0))),
             Architecture::Cuda(cubin) if cuda::is_ptx_register(number) => cubin.locate(self, number, lanes),
+            _ if frame.keeps_scratch && is_scratch(Register(number)) => {
+                Places::Same(Place::Register { register: Register(number), offset: 0 })
+            }
             _ => frame.places_within(&self.steps, self.state, self.wave, lanes, Register(number)),
         });
         places.unwrap_or_else(Places::unavailable)

@@ -22,9 +22,8 @@ pub struct Location {
     choices: Arc<[(Range<u64>, Expression)]>,
     /// What the addresses in the rules refer to.
     space: Space,
-    /// For a variable of the routine that contains a Fortran procedure: where the procedure finds that routine's frame
-    /// base, and an address in its code.
-    pub(crate) host: Option<Arc<(Self, u64)>>,
+    /// For a variable of the routine that contains a Fortran procedure, that routine's entry.
+    pub(crate) host: Option<u64>,
 }
 
 impl Location {
@@ -36,12 +35,6 @@ impl Location {
 
     pub(crate) fn always(expression: Expression) -> Self {
         Self::new(vec![(Self::EVERYWHERE, expression)], Space::Generic)
-    }
-
-    /// Where the host routine stands is not known, so only the rules that hold everywhere are kept.
-    pub(crate) fn in_host(&self, link: Self, address: u64) -> Self {
-        let lasting = self.choices.iter().filter(|(range, _)| *range == Self::EVERYWHERE);
-        Self { host: Some(Arc::new((link, address))), ..Self::new(lasting.cloned().collect(), self.space) }
     }
 
     pub(crate) fn is_nowhere(&self) -> bool {

@@ -29,7 +29,7 @@ impl Module {
         for (found, rows) in self.statements(file, line..=u32::MAX).into_iter().take(MAX_SLIDE) {
             let mut sites: Vec<Site> = rows.iter().filter_map(|row| self.site(file, row)).collect();
             sites.retain(|site| found == line || site.opens_by(file, line));
-            let mut sites = first_of_each_copy(sites);
+            let mut sites = first_of_each_copy(without_stray_rows(sites));
             sites.iter_mut().for_each(|site| site.back_to_inlined_call(file, line));
             if let Some(nearest) = sites.iter().map(|site| site.line).min() {
                 let nearest = sites.iter().filter(|site| site.line == nearest);
@@ -175,6 +175,24 @@ impl Site {
             }
         }
     }
+}
+
+/// gfortran gives a routine's last lines to code that sets up its variables, far ahead of their statements. So a line
+/// starts only after the lines above it have, as far as it has code after them.
+fn without_stray_rows(mut sites: Vec<Site>) -> Vec<Site> {
+    let mut lasts: HashMap<u64, u64> = HashMap::new();
+    lasts.extend(sites.iter().map(|site| (site.function.entry(), site.address)));
+    sites.retain(|Site { function, address, line, .. }| {
+        if function.language != Language::Fortran || function.optimized {
+            return true;
+        }
+        let starts_later = |row: &Row| {
+            row.line < *line
+                && function.lines.rows_in(&(function.entry()..*address)).all(|other| other.line != row.line)
+        };
+        !function.lines.rows_in(&(*address..lasts[&function.entry()])).any(starts_later)
+    });
+    sites
 }
 
 /// `sites` are of one line, and in address order.

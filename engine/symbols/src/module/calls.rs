@@ -85,6 +85,11 @@ impl Module {
         Callee { ty: function.and_then(|_| self.function_type(entry)), entry, has_this, indirect }
     }
 
+    pub(crate) fn is_optimized_by_gcc(&self, pc: Pc) -> bool {
+        let function = self.described_function(self.own(pc)).filter(|function| function.optimized);
+        function.zip(self.data()).is_some_and(|(function, data)| data.is_from_gcc(&function))
+    }
+
     /// What the call before `return_address` calls, and the value that it puts in a register.
     pub(crate) fn argument_passed(&self, return_address: Pc, register: u64) -> Option<(Target, Location)> {
         let return_address = self.own(return_address);

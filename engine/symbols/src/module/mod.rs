@@ -4,6 +4,7 @@ mod breakpoints;
 mod calls;
 mod glance;
 mod lookup;
+mod meanings;
 mod scopes;
 
 use std::collections::HashMap;
@@ -40,6 +41,7 @@ pub struct Module {
     warnings: Arc<Warnings>,
     readers: OnceLock<Option<Readers>>,
     rules: Mutex<HashMap<u64, Option<Arc<Rules>>>>,
+    recent_scopes: scopes::RecentScopes,
 }
 
 enum Contents {
@@ -106,8 +108,8 @@ impl Module {
                 Contents::Spirv(Spirv::parse(bytes).map_err(|cause| Error::Spirv { name: name.clone(), cause })?.into())
             }
         };
-        let (readers, rules) = Default::default();
-        Ok(Self { id: image.id, name, path, base: image.base, contents, warnings, readers, rules })
+        let (readers, rules, recent_scopes) = Default::default();
+        Ok(Self { id: image.id, name, path, base: image.base, contents, warnings, readers, rules, recent_scopes })
     }
 
     pub fn id(&self) -> ModuleId {

@@ -3,9 +3,27 @@
 use std::collections::HashMap;
 
 use lanescope_target::Pc;
+use parking_lot::Mutex;
 
-use super::Module;
+use super::{Architecture, Module};
 use crate::{SourceLocation, Variable};
+
+const MAX_RECENT_SCOPES: usize = 64;
+
+/// The variables of the scopes that were last asked for. Their types keep what has been read of them, which for a
+/// library's class is most of the work of showing it.
+#[derive(Default)]
+pub(super) struct RecentScopes(Mutex<HashMap<u64, Vec<Variable>>>);
+
+impl RecentScopes {
+    fn get_or_read(&self, key: u64, read: impl FnOnce() -> Vec<Variable>) -> Vec<Variable> {
+        let mut known = self.0.lock();
+        if known.len() >= MAX_RECENT_SCOPES {
+            known.clear();
+        }
+        known.entry(key).or_insert_with(read).clone()
+    }
+}
 
 impl Module {
     /// The parameters and locals of one of [`Module::frames_at`], outermost scope first. Those declared on a later
@@ -23,7 +41,11 @@ impl Module {
         let mut found: Vec<Variable> = Vec::new();
         let mut lines_by_name: HashMap<_, Vec<u32>> = HashMap::new();
         for scope in scopes {
-            let mut variables = data.clone().variables(&function, scope, address);
+            let read = || data.clone().variables(&function, scope, address);
+            let mut variables = match self.architecture() {
+                Architecture::Host => self.recent_scopes.get_or_read(function.scopes.get(scope).key, read),
+                _ => read(),
+            };
             variables.retain(|variable| !is_noise(&variable.name) && !comes_later(variable, here.as_ref()));
             variables.sort_by_key(|variable| (!variable.is_parameter).then_some(variable.line));
             for mut variable in variables.into_iter().rev() {

@@ -23,6 +23,8 @@ pub struct Frame {
     pub cfa: Option<u64>,
     /// The code that a signal handler returns to.
     pub is_signal_trampoline: bool,
+    /// What the frame's variables have in scratch registers is still there, since its callees are known to spare them.
+    pub(crate) keeps_scratch: bool,
     saved: Saved,
     /// For the values that the function was entered with.
     pub(super) caller: Option<Arc<(Arc<Module>, Frame)>>,
@@ -65,11 +67,24 @@ impl Callee {
 
 impl Frame {
     pub fn innermost(pc: Pc) -> Self {
-        Self { pc, lookup_pc: pc, cfa: None, is_signal_trampoline: false, saved: Saved::Live, caller: None }
+        Self {
+            pc,
+            lookup_pc: pc,
+            cfa: None,
+            is_signal_trampoline: false,
+            keeps_scratch: false,
+            saved: Saved::Live,
+            caller: None,
+        }
     }
 
     pub(super) fn returning_to(pc: Pc, saved: Saved) -> Self {
         Self { lookup_pc: Pc(pc.0.wrapping_sub(1)), saved, ..Self::innermost(pc) }
+    }
+
+    /// One of which nothing is known.
+    pub(crate) fn lost() -> Self {
+        Self { saved: Saved::Listed(Arc::default()), ..Self::innermost(Pc(0)) }
     }
 
     /// The frame at `depth` that called this one on a GPU.

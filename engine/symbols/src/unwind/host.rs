@@ -27,6 +27,11 @@ const MAX_DEPTH_WITH_CALLERS: usize = 64;
 const LANE: Lane = Lane(0);
 const LANES: LaneMask = LaneMask::only(LANE);
 
+/// Whether a callee is free to overwrite this general or SSE register.
+pub(crate) fn is_scratch(Register(number): Register) -> bool {
+    number <= 32 && !CALLEE_SAVED.contains(&number) && ![RSP, RIP].contains(&Register(number))
+}
+
 pub(super) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
     let unwinder = Unwinder { modules, state, wave: wave.id };
     let mut frames: Vec<Frame> = Vec::new();
@@ -34,6 +39,9 @@ pub(super) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, 
     let mut signals = 0;
     while let Some(mut frame) = next.take_if(|_| frames.len() < limit) {
         next = unwinder.caller(&mut frame);
+        if let Some(caller) = next.as_mut().filter(|_| frames.is_empty() || frame.keeps_scratch) {
+            caller.keeps_scratch = unwinder.are_compiled_together(&frame, caller);
+        }
         // Stacks grow downwards, but a signal handler may have a stack of its own.
         signals += usize::from(frame.is_signal_trampoline);
         let grew = frames.last().is_none_or(|callee| callee.is_signal_trampoline || frame.cfa > callee.cfa);
@@ -66,6 +74,13 @@ impl Unwinder<'_> {
             Some((module, rules)) => self.by_rules(module, &rules, frame),
             None => self.by_convention(frame),
         }
+    }
+
+    /// gcc keeps a value in a scratch register across a call if it sees that the callee spares it. Unlike clang, it
+    /// otherwise ends the value's location ahead of the return address.
+    fn are_compiled_together(&self, callee: &Frame, caller: &Frame) -> bool {
+        let module = module_at(self.modules, callee.lookup_pc).filter(|module| module.contains(caller.lookup_pc));
+        module.is_some_and(|module| [callee, caller].iter().all(|frame| module.is_optimized_by_gcc(frame.lookup_pc)))
     }
 
     fn by_rules(&self, module: &Module, rules: &Rules, frame: &mut Frame) -> Option<Frame> {

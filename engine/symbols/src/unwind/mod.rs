@@ -12,6 +12,7 @@ use lanescope_target::{CallStack, Inspect, Pc, Register, Wave};
 pub use frame::Frame;
 use frame::Saved;
 pub(crate) use gpu_tables::GpuTables;
+pub(crate) use host::is_scratch;
 pub use host::pop_writes;
 pub(crate) use host_tables::HostTables;
 
