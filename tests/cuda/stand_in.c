@@ -10,6 +10,8 @@
 int main(int argc, char **argv) {
   void *driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (argc == 3) {
+    // Driver 580 does this when it is started.
+    *(uint32_t *)dlsym(driver, "cudbgIpcFlag") = 0;
     open(getenv("REPLAY_BEGIN"), O_WRONLY);
     open(getenv("REPLAY_END"), O_RDONLY);
     fputs(argv[2], stdout);

@@ -68,6 +68,14 @@ def test_the_thread_that_faulted_is_focused_with_its_line_and_stack(attach, name
     assert "Illegal Address" in finding(dap)
 
 
+def test_a_caller_keeps_its_own_64_bit_values_where_cuda_gdb_shows_the_callees_registers(attach):
+    """The program is dumps/crash.cu."""
+    dap = attach("crash_G")
+    depth = dap.functions().index("deposit")
+    dap.expect({"blockIdx.x": 1, "threadIdx.x": 37, "slot": 68719476837, "dst": 0x7F1773E00400}, depth)
+    assert dap.locals(depth)["p"] == "<optimized out>"
+
+
 def test_every_frame_has_its_own_values_in_every_lane(attach):
     dap = attach("ledger")
     settle, audit = (dap.functions().index(name) for name in ("settle", "audit"))

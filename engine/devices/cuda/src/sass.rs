@@ -81,6 +81,10 @@ impl Sass {
         self.operation() == 0x150
     }
 
+    pub fn is_exit(self) -> bool {
+        self.operation() == 0x14d
+    }
+
     pub fn is_nop(self) -> bool {
         self.operation() == 0x118
     }

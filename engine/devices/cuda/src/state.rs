@@ -1,6 +1,6 @@
 //! A halted GPU, whether it is a card or a dump.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -45,22 +45,16 @@ pub struct State<S> {
 
 impl<S: Source> State<S> {
     pub fn waves(&self) -> Vec<Wave> {
-        let behind_barrier = self.flow_before();
-        let mut residents: Vec<&Resident> = self.warps.values().collect();
-        residents.sort_by_key(|resident| resident.launch_order());
-        let at_barrier = |resident: &Resident| {
-            !resident.has_stopped_itself() && behind_barrier[&resident.warp.pc()] == Flow::Barrier
+        // Thousands of warps share a few places.
+        let mut behind_barrier = BTreeMap::new();
+        let mut residents: Vec<_> = self.warps.values().map(|resident| (resident.launch_order(), resident)).collect();
+        residents.sort_by_key(|(order, _)| *order);
+        let wave = |(_, resident): (_, &Resident)| {
+            let pc = resident.warp.pc();
+            let is_behind = || self.flow_at(sass::previous(pc)) == Flow::Barrier;
+            resident.wave(!resident.has_stopped_itself() && *behind_barrier.entry(pc).or_insert_with(is_behind))
         };
-        residents.into_iter().map(|resident| resident.wave(at_barrier(resident))).collect()
-    }
-
-    /// The kind of instruction before each place where a warp stands. Thousands of warps share a few places.
-    fn flow_before(&self) -> HashMap<Pc, Flow> {
-        let mut flows = HashMap::new();
-        for pc in self.warps.values().map(|resident| resident.warp.pc()) {
-            flows.entry(pc).or_insert_with(|| self.flow_at(sass::previous(pc)));
-        }
-        flows
+        residents.into_iter().map(wave).collect()
     }
 
     /// Code that we have no image of could do anything.

@@ -134,7 +134,7 @@ impl Grid {
             global_size,
             global_offset: Dim3::default(),
             group_size: self.threads,
-            launch_stack: Vec::new(),
+            ..Dispatch::default()
         })
     }
 }

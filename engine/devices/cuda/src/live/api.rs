@@ -150,6 +150,10 @@ impl Api {
         self.call(79, Vec::new(), [])
     }
 
+    pub fn device_count(&self) -> Answer<u32> {
+        self.count(35, Vec::new())
+    }
+
     pub fn device_name(&self, device: u32) -> Answer<String> {
         self.text(111, device)
     }

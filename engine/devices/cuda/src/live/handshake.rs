@@ -2,19 +2,34 @@
 
 use std::time::{Duration, Instant};
 
-use lanescope_target::{Error, Result};
+use lanescope_target::{Error, Event, Result};
+use nix::unistd::{AccessFlags, access};
 
 use super::api::Api;
 use super::library::Driver;
-use super::process::Process;
+use super::process::{Process, tracer_of};
 use super::session::{Phase, Session};
 use super::status::Status;
+use super::worker::notify;
 
 /// Lazy function loading (without which the driver refuses to attach), stop events, exceptions of exited warps, and no
 /// events for switching contexts.
 const CAPABILITIES: u32 = 0xf;
 const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_GPUS: u32 = 64;
 const POLL: Duration = Duration::from_millis(5);
+const ENDED: &str = "The program was ended, since its driver cannot go on without its debugger. Set `gpu` to \"none\" \
+                     to debug its host code.";
+
+/// How far our end of the debugger API is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Link {
+    /// If the program's end is not there at the first try, the driver sleeps for half a second before the next. So ours
+    /// is opened only when the program starts the driver, or at this time in case that cannot be seen.
+    Awaited(Instant),
+    Open,
+    Closed,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arrival {
@@ -24,7 +39,7 @@ pub enum Arrival {
 }
 
 pub fn arrival(process: &Process) -> Result<Arrival> {
-    if let Some(tracer) = process.tracer() {
+    if let Some(tracer) = tracer_of(process.id()) {
         return Err(Error::Failed(format!(
             "the program and its GPU are already being debugged by process {tracer}. Detach that first"
         )));
@@ -32,8 +47,8 @@ pub fn arrival(process: &Process) -> Result<Arrival> {
     Ok(if process.get("cudbgAttachHandlerAvailable")? == 0 { Arrival::Early } else { Arrival::Late })
 }
 
-/// A failure leaves the program as it was.
-pub fn connect(process: &Process, arrival: Arrival, callback: extern "C" fn(*const u8)) -> Result<Api> {
+/// Tells the program's driver that it has a debugger. A failure leaves the program as it was.
+pub fn announce(process: &Process, arrival: Arrival) -> Result<Api> {
     let driver = Driver::get()?;
     let api = Api { table: driver.table()?, version: driver.version };
     let client = [
@@ -48,10 +63,9 @@ pub fn connect(process: &Process, arrival: Arrival, callback: extern "C" fn(*con
         }
         process.set("cudbgDebuggerCapabilities", CAPABILITIES)?;
         match arrival {
-            Arrival::Early => process.set("cudbgIpcFlag", 1)?,
-            Arrival::Late => start_backend(process)?,
+            Arrival::Early => process.set("cudbgIpcFlag", 1),
+            Arrival::Late => start_backend(process),
         }
-        api.initialize(callback).map_err(|status| status.error("start debugging"))
     };
     join().inspect_err(|_| withdraw(process).unwrap_or_default())?;
     Ok(api)
@@ -77,9 +91,64 @@ fn withdraw(process: &Process) -> Result<()> {
         .try_for_each(|global| process.set(global, 0))
 }
 
+fn has_visible_gpu() -> bool {
+    let can_open =
+        |number: &u32| access(&*format!("/dev/nvidia{number}"), AccessFlags::R_OK | AccessFlags::W_OK).is_ok();
+    let chosen = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_else(|_| "0".into());
+    let first = chosen.split(',').next().and_then(|number| number.parse().ok());
+    first.is_some_and(|first: usize| first < (0..MOST_GPUS).filter(can_open).count())
+}
+
+/// Whether the program has called its driver, which then takes the flag down and waits for the debugger.
+fn has_started(process: &Process) -> bool {
+    process.get("cudbgIpcFlag").is_ok_and(|flag| flag == 0)
+        || process.get("cudbgUseExternalDebugger").is_ok_and(|flag| flag != 0)
+}
+
 impl Session {
+    /// Once the program has started its driver, it cannot do without our end. Where that is likely to fail, it is opened
+    /// at once, while the program can still be left alone.
+    pub fn await_program(&mut self) -> Result<()> {
+        if has_visible_gpu() {
+            self.link = Link::Awaited(Instant::now() + PATIENCE);
+            return Ok(());
+        }
+        self.open_link()
+    }
+
+    /// To be called every millisecond while the link is awaited.
+    pub fn open_link_when_due(&mut self) {
+        let Link::Awaited(deadline) = self.link else { return };
+        if !has_started(&self.process) && Instant::now() < deadline {
+            return;
+        }
+        if let Err(why) = self.open_link() {
+            self.events.send(Event::Notice(format!("CUDA kernels cannot be debugged in this run: {why}.")));
+            if has_started(&self.process) {
+                self.events.send(Event::Notice(ENDED.into()));
+                self.process.kill();
+            }
+            withdraw(&self.process).ok();
+        }
+    }
+
+    fn open_link(&mut self) -> Result<()> {
+        self.link = Link::Closed;
+        self.api().initialize(notify).map_err(|status| status.error("start debugging"))?;
+        (self.link, self.announces_stops) = (Link::Open, self.api().announces_stops());
+        self.check_chosen_devices();
+        Ok(())
+    }
+
+    pub fn close_link(&mut self) {
+        if std::mem::replace(&mut self.link, Link::Closed) == Link::Open {
+            self.api().finalize().ok();
+        }
+    }
+
     /// The driver now replays the contexts and modules that the program already has.
     pub fn finish_attaching(&mut self) -> Result<()> {
+        self.open_link()?;
         if self.process.get("cudbgResumeForAttachDetach")? != 0 {
             self.serve_until(true, "attach")?;
         }
@@ -89,14 +158,20 @@ impl Session {
     }
 
     /// After a failure to attach.
-    pub fn give_up(&self) {
+    pub fn give_up(&mut self) {
         withdraw(&self.process).ok();
-        self.api().finalize().ok();
+        self.close_link();
     }
 
     pub fn detach(&mut self) -> Result<()> {
+        self.open_link_when_due();
+        if self.link != Link::Open {
+            self.link = Link::Closed;
+            return withdraw(&self.process);
+        }
         self.halt()?;
         self.traps.clear();
+        self.parked.clear();
         self.stop_at_launch = false;
         self.launching.clear();
         self.modules.unacknowledged = 0;

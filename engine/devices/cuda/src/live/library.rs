@@ -128,6 +128,19 @@ impl Driver {
     }
 }
 
+/// Each call is handed to a thread of the driver's and back. That thread inherits this, and the hand-over on one
+/// processor makes a read three times as fast.
+pub fn stay_on_this_processor() {
+    // SAFETY: all zeros is an empty set, the index is within it, and the size is its own.
+    unsafe {
+        if let here @ 0..libc::CPU_SETSIZE = libc::sched_getcpu() {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(here as usize, &mut set);
+            libc::sched_setaffinity(0, size_of_val(&set), &raw const set);
+        }
+    }
+}
+
 /// Every entry takes at most eight integers or pointers, which the platform's convention passes alike.
 type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
 
@@ -159,8 +172,10 @@ impl Table {
             };
         }
         let [a, b, c, d, e, f, g, h] = words;
+        let began = std::time::Instant::now();
         // SAFETY: the caller's promise.
         let status = unsafe { (*self.entries.add(number.into()))(a, b, c, d, e, f, g, h) };
+        tracing::debug!("entry {number} {:x?} answered {status} in {:?}", &words[..arguments.len()], began.elapsed());
         if let Some(Err(error)) =
             self.recording.as_ref().map(|file| record(&mut *file.borrow_mut(), number, status, arguments))
         {

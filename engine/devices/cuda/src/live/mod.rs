@@ -4,53 +4,40 @@ mod api;
 mod card;
 mod handshake;
 mod library;
-mod lost_hits;
 mod memo;
 mod modules;
 mod process;
+mod rivals;
 mod roster;
 mod session;
 mod status;
 mod step;
 mod table;
 mod traps;
+mod vacancies;
 mod worker;
 
-use std::ffi::{CString, OsString};
+use std::ffi::CString;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceInfo, Dim3, DispatchId, Error, Event,
-    GroupPhase, Image, ImageData, Inspect, Instruction, Judge, Lane, LaneMask, MAX_LANES, Pc, Progress, Register,
-    RegisterGroup, Result, Resume, Space, Unavailable, Wave, WaveId,
+    GroupPhase, Inspect, Instruction, Joining, Judge, Lane, LaneMask, MAX_LANES, Pc, Progress, Register, RegisterGroup,
+    Result, Resume, Space, Unavailable, Wave, WaveId,
 };
 
 use self::handshake::Arrival;
+pub use self::library::Driver;
 use self::memo::{LARGEST_VALUE, Location, Memo};
 use self::process::Process;
+pub use self::process::is_driver_path;
 use self::session::{Events, Phase, Session};
 use self::worker::{PATIENCE, Worker};
 use crate::register::File;
-
-/// Whether this machine has a driver that can be debugged. A missing card shows only once a program uses it.
-pub fn availability() -> Result<()> {
-    library::Driver::get().map(drop)
-}
-
-/// What a launch changes in the program's environment. A driver that writes dumps by itself takes no debugger.
-pub fn environment() -> Vec<(OsString, Option<OsString>)> {
-    ["CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_ENABLE_USER_TRIGGERED_COREDUMP"].map(|name| (name.into(), None)).into()
-}
-
-/// Whether a module of the host is NVIDIA's driver.
-pub fn is_driver(image: &Image) -> bool {
-    matches!(&image.data, ImageData::ElfFile(path) if process::is_driver_path(&path.to_string_lossy()))
-}
 
 /// It starts halted. A process can have one at a time.
 pub struct Gpu {
@@ -61,30 +48,23 @@ pub struct Gpu {
 
 impl Gpu {
     /// For a program whose loader is held on the driver, before any of the driver's code has run.
-    pub fn start(pid: u32, waker: Waker) -> Result<Self> {
-        let process = Process::open(pid)?;
+    pub fn start(joining: &Joining) -> Result<Self> {
+        let process = Process::open(joining.pid)?;
         let process = process.ok_or_else(|| Error::Failed("the program has not loaded NVIDIA's driver".into()))?;
-        Self::connect(process, Arrival::Early, waker)
+        Self::connect(process, Arrival::Early, joining)
     }
 
     /// For a running program that nobody traces yet. `None` if it has not loaded the driver.
-    pub fn attach(pid: u32, waker: Waker) -> Result<Option<Self>> {
-        let Some(process) = Process::open(pid)? else { return Ok(None) };
+    pub fn attach(joining: &Joining) -> Result<Option<Self>> {
+        let Some(process) = Process::open(joining.pid)? else { return Ok(None) };
         let arrival = handshake::arrival(&process)?;
-        Self::connect(process, arrival, waker).map(Some)
+        Self::connect(process, arrival, joining).map(Some)
     }
 
-    /// Leaves the kernels of other GPUs alone. It has to come before the first resume.
-    pub fn choose_devices(&mut self, devices: Vec<u32>) -> Result<()> {
-        self.ask(|session| {
-            session.modules.chosen_devices = Some(devices);
-            Ok(())
-        })
-    }
-
-    fn connect(process: Process, arrival: Arrival, waker: Waker) -> Result<Self> {
-        let events = Events { queue: Arc::default(), waker };
-        Ok(Self { worker: Worker::start(process, arrival, events.clone())?, events, memo: Memo::default() })
+    fn connect(process: Process, arrival: Arrival, joining: &Joining) -> Result<Self> {
+        let events = Events { queue: Arc::default(), waker: joining.waker.clone() };
+        let worker = Worker::start(process, arrival, joining.devices.clone(), events.clone())?;
+        Ok(Self { worker, events, memo: Memo::default() })
     }
 
     fn ask<T: Send + 'static>(&self, request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static) -> Result<T> {
@@ -178,6 +158,14 @@ impl Control for Gpu {
     fn halt(&mut self) -> Result<()> {
         self.memo.clear();
         self.ask(|session| session.halt().or_else(|error| if session.process.is_alive() { Err(error) } else { Ok(()) }))
+    }
+
+    fn park(&mut self, waves: &[WaveId]) -> Result<()> {
+        let parked = waves.iter().copied().collect();
+        self.ask(|session| {
+            session.parked = parked;
+            Ok(())
+        })
     }
 
     fn write_memory(&mut self, wave: WaveId, lane: Lane, address: Address, bytes: &[u8]) -> Result<()> {

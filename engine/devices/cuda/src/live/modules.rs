@@ -21,6 +21,17 @@ pub struct Modules {
 }
 
 impl Session {
+    pub fn check_chosen_devices(&self) {
+        let Some(chosen) = &self.modules.chosen_devices else { return };
+        let count = self.api().device_count().unwrap_or(u32::MAX);
+        for absent in chosen.iter().filter(|&&device| device >= count) {
+            self.events.send(Event::Notice(format!(
+                "`devices` names GPU {absent}, but the NVIDIA driver has {count}, numbered from 0. Kernels on a GPU that \
+                 is not named run past every breakpoint."
+            )));
+        }
+    }
+
     pub fn load_module(&mut self, module: u64, image: ImageHandle) {
         if self.modules.chosen_devices.as_ref().is_none_or(|chosen| chosen.contains(&image.device)) {
             self.modules.known.insert(module, (image, None));

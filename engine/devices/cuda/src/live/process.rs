@@ -19,6 +19,16 @@ pub fn is_driver_path(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with("libcuda.so"))
 }
 
+fn status_field(pid: u32, label: &str) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix(label))?.trim().parse().ok()
+}
+
+/// The process that traces this process, if any.
+pub fn tracer_of(pid: u32) -> Option<u32> {
+    status_field(pid, "TracerPid:").and_then(|thread| status_field(thread, "Tgid:"))
+}
+
 struct Mapping {
     start: u64,
     inode: String,
@@ -84,11 +94,8 @@ impl Process {
         written.map_err(|error| Error::Failed(format!("cannot write {global}: {error}")))
     }
 
-    /// The process that traces the program, if any.
-    pub fn tracer(&self) -> Option<u32> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
-        let tracer = status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?;
-        tracer.trim().parse().ok().filter(|&tracer| tracer != 0)
+    pub fn id(&self) -> u32 {
+        self.pid.as_raw() as u32
     }
 
     /// Its memory reads only while it lives, even if its id has passed to another process.

@@ -1,22 +1,25 @@
 //! The state of the API's thread, and the run control that is common to running and stepping.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 
 use lanescope_target::{
-    DeviceId, DeviceInfo, Dim3, DispatchId, Error, Event, GroupPhase, Pc, Progress, Result, Resume, WaveId,
+    DeviceId, DeviceInfo, Dim3, DispatchId, Error, Event, GroupPhase, Others, Pc, Progress, Result, Resume, WaveId,
 };
 use parking_lot::Mutex;
 
 use super::api::{Api, Notification, Queue};
 use super::card::Card;
+use super::handshake::Link;
 use super::modules::Modules;
 use super::process::Process;
+use super::rivals;
 use super::roster::Roster;
 use super::step::Step;
 use super::table::WarpTable;
-use super::traps::Trap;
+use super::traps::{Trap, set_off};
+use super::vacancies::Vacancies;
 use crate::cubin::Code;
 use crate::fault;
 use crate::state::State;
@@ -28,6 +31,8 @@ const RECENT_LAUNCHES: usize = 16;
 const MOST_SURVEYED: usize = 8;
 const FATAL: &str = "The program was ended after its GPU fault. Under a debugger the NVIDIA driver does not report \
                      the fault to it, so it would have gone on with wrong results.";
+const ALL_WAIT: &str = "An NVIDIA GPU stops as a whole. While one wave is stopped, the others wait too, and so does a host \
+                        thread that needs the GPU.";
 
 #[derive(Clone)]
 pub struct Events {
@@ -53,6 +58,7 @@ pub enum Phase {
 pub struct Session {
     pub state: State<Card>,
     pub process: Process,
+    pub link: Link,
     pub events: Events,
     pub phase: Phase,
     pub roster: Roster,
@@ -60,6 +66,9 @@ pub struct Session {
     pub traps: BTreeMap<Pc, Trap>,
     /// The breakpoints that the driver has, with their devices.
     pub armed: BTreeMap<Pc, u32>,
+    pub vacancies: Vacancies,
+    /// The waves that are stopped in non-stop mode. The driver resumes all warps or none, so one holds the GPU.
+    pub parked: BTreeSet<WaveId>,
     /// The warps that may stand on a trap and have not been judged there.
     pub arrivals: VecDeque<WaveId>,
     pub step: Option<Step>,
@@ -68,12 +77,12 @@ pub struct Session {
     pub launching: HashMap<DispatchId, Pc>,
     /// Whether a warp has got a cause in this run.
     pub must_stop: bool,
-    pub has_warned: bool,
     pub has_faulted: bool,
     pub is_attached: bool,
     /// Whether a thread of the program waits for its events to be acknowledged.
     holds_program: bool,
-    announces_stops: bool,
+    pub announces_stops: bool,
+    has_told_of_parking: bool,
 }
 
 /// What the driver's queues held.
@@ -88,21 +97,24 @@ pub struct Drained {
 impl Session {
     pub fn new(api: Api, process: Process, events: Events) -> Self {
         Self {
-            announces_stops: api.announces_stops(),
+            announces_stops: false,
+            has_told_of_parking: false,
             state: State { source: Card::new(api), code: Code::default(), devices: Vec::new(), warps: BTreeMap::new() },
             process,
+            link: Link::Closed,
             events,
             phase: Phase::Halted,
             roster: Roster::default(),
             modules: Modules::default(),
             traps: BTreeMap::new(),
             armed: BTreeMap::new(),
+            vacancies: Vacancies::default(),
+            parked: BTreeSet::new(),
             arrivals: VecDeque::new(),
             step: None,
             stop_at_launch: false,
             launching: HashMap::new(),
             must_stop: false,
-            has_warned: false,
             has_faulted: false,
             is_attached: false,
             holds_program: false,
@@ -118,8 +130,9 @@ impl Session {
         let drained = self.drain();
         if self.phase == Phase::Running && (drained.stop || !(self.announces_stops || drained.any)) {
             self.interrupt()?;
-            self.note_orphaned_faults(drained.fault);
         }
+        // A pause or a step may have suspended the GPU before this news came.
+        self.note_orphaned_faults(drained.fault);
         if self.phase == Phase::Running && self.modules.unacknowledged == 0 {
             self.release_program();
         }
@@ -179,6 +192,7 @@ impl Session {
             };
             self.state.devices.push(info);
             self.roster.tables.push(table);
+            rivals::warning(self.process.id()).into_iter().for_each(|text| self.events.send(Event::Notice(text)));
         }
         Ok(())
     }
@@ -252,8 +266,22 @@ impl Session {
             return Err(Error::Running);
         }
         match resume {
-            Resume::Lead(lead, others) if !self.has_faulted => self.start_step(lead, others),
+            Resume::Lead(lead, others) if !self.has_faulted => {
+                self.start_step(lead, if self.parked.is_empty() { others } else { Others::Hold })
+            }
+            Resume::All if !self.parked.is_empty() => {
+                self.stay_for_parked();
+                Ok(())
+            }
             _ => self.resume_all(),
+        }
+    }
+
+    fn stay_for_parked(&mut self) {
+        let others = self.state.warps.values_mut().filter(|resident| !self.parked.contains(&resident.id));
+        others.for_each(|resident| resident.cause = None);
+        if !std::mem::replace(&mut self.has_told_of_parking, true) {
+            self.events.send(Event::Notice(ALL_WAIT.into()));
         }
     }
 
@@ -303,8 +331,11 @@ impl Session {
 
     pub fn run_devices(&mut self) -> Result<()> {
         self.arm()?;
-        self.warn_of_waiting_blocks();
-        self.state.warps.values_mut().for_each(super::traps::set_off);
+        if self.fill_a_vacancy()? {
+            return Ok(());
+        }
+        self.vacancies.note_free_run();
+        self.state.warps.values_mut().for_each(set_off);
         self.phase = Phase::Running;
         // An acknowledgement covers unread events too, and a GPU that runs soon leads the program to its next one.
         if self.modules.unacknowledged == 0 {

@@ -23,7 +23,7 @@ const UNLOCKED: &str =
     "The other warps run too during this step. Alone, a warp makes only some 30 turns of a loop a second.";
 
 pub struct Step {
-    lead: Lead,
+    pub lead: Lead,
     others: Others,
     /// Where the lane was, until it has run an instruction.
     start: Option<Pc>,
@@ -59,7 +59,7 @@ impl Session {
         let resident = self.state.warps.get_mut(&lead.wave).ok_or(Error::NoSuchWave)?;
         resident.cause = None;
         // A step begins with what is under the lane, also where no trap was there when it arrived.
-        if lead.stride != Stride::Rejoin && resident.warp.active.contains(lead.lane) {
+        if resident.warp.active.contains(lead.lane) {
             resident.judged |= resident.warp.active;
         }
         self.step = Some(Step {
@@ -89,28 +89,29 @@ impl Session {
         step.start = step.start.filter(|&start| start == pc);
         let has_moved = step.start.is_none();
         let is_there = match stride {
-            Stride::Rejoin => true,
             Stride::Instruction => has_moved,
             Stride::Within(range) => has_moved && !range.contains(&pc),
             Stride::To(targets) => has_moved && targets.contains(&pc),
-            Stride::Free => false,
+            _ => false,
         };
         let is_waiting = self.state.waits_at_barrier(resident);
         // Lanes that meet just before a barrier become active together only in the middle of its line.
-        let has_met = *stride != Stride::Rejoin
-            && resident.warp.pc() == pc
+        let has_met = resident.warp.pc() == pc
             && (self.state.flow_at(pc), self.state.flow_at(sass::next(pc))) == (Flow::Join, Flow::Barrier);
-        if is_there && (resident.warp.active.contains(lane) || has_met) && (!is_waiting || *stride == Stride::Rejoin) {
+        if is_there && (resident.warp.active.contains(lane) || has_met) && !is_waiting {
             self.give_cause(wave, Cause::Stepped);
             return Ok(());
         }
-        if step.turns > MOST_TURNS && step.others == Others::Hold {
+        if step.turns > MOST_TURNS && step.others == Others::Hold && self.parked.is_empty() {
             step.others = Others::Run;
             self.events.send(Event::Notice(UNLOCKED.into()));
             self.find_arrivals();
             return Ok(());
         }
         let (lead, others, resident) = (step.lead.clone(), step.others, resident.clone());
+        if self.is_on_trap(&resident) && self.fill_a_vacancy()? {
+            return Ok(());
+        }
         let marks = match (self.plan(&lead, &resident, is_waiting), others) {
             (Move::Instruction, _) => return self.step_instruction(&lead, &resident),
             (Move::Straight(end), Others::Hold) => return self.run_warps(&[wave], vec![end]),
@@ -189,6 +190,19 @@ impl Session {
             self.state.code.instruction(pc).is_some_and(|sass| sass.flow() == Flow::Trap && sass.guard().is_none());
         if let Some(moved) = self.state.warps.get(&lead.wave).filter(|moved| is_trap && moved.warp.pc() != pc) {
             self.give_cause(lead.wave, fault::trapped(moved));
+        }
+        Ok(())
+    }
+
+    /// Moves a warp that no step follows by one instruction. New blocks may start meanwhile.
+    pub fn step_aside(&mut self, wave: WaveId) -> Result<()> {
+        let resident = self.state.warps.get_mut(&wave).ok_or(Error::NoSuchWave)?;
+        set_off(resident);
+        let (slot, lane) = (resident.warp.slot, resident.warp.active.lowest().unwrap_or_default());
+        self.api().step(slot, lane).map_err(|status| status.error("step a warp"))?;
+        self.refresh()?;
+        if !self.holds_others() {
+            self.find_arrivals();
         }
         Ok(())
     }

@@ -7,12 +7,14 @@ use std::time::Duration;
 use lanescope_target::{Error, Event, Result};
 use parking_lot::Mutex;
 
-use super::handshake::{self, Arrival};
+use super::handshake::{self, Arrival, Link};
+use super::library::stay_on_this_processor;
 use super::process::Process;
 use super::session::{Events, Phase, Session};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_AT_END: Duration = Duration::from_secs(3);
+const WATCH_INTERVAL: Duration = Duration::from_millis(1);
 
 enum Message {
     Request(Box<dyn FnOnce(&mut Session) + Send>),
@@ -23,7 +25,7 @@ enum Message {
 /// The driver has one client in a process, and its callback takes no argument of ours before 13.0.
 static CLIENT: Mutex<Option<Sender<Message>>> = Mutex::new(None);
 
-extern "C" fn notify(_: *const u8) {
+pub extern "C" fn notify(_: *const u8) {
     if let Some(client) = &*CLIENT.lock() {
         client.send(Message::Notification).ok();
     }
@@ -35,7 +37,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(process: Process, arrival: Arrival, events: Events) -> Result<Self> {
+    pub fn start(process: Process, arrival: Arrival, devices: Option<Vec<u32>>, events: Events) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         match &mut *CLIENT.lock() {
             Some(_) => {
@@ -48,11 +50,15 @@ impl Worker {
         }
         let (report, started) = mpsc::channel();
         let serve = move || {
+            stay_on_this_processor();
             let connect = || {
-                let mut session = Session::new(handshake::connect(&process, arrival, notify)?, process, events);
-                if arrival == Arrival::Late {
-                    session.finish_attaching().inspect_err(|_| session.give_up())?;
+                let mut session = Session::new(handshake::announce(&process, arrival)?, process, events);
+                session.modules.chosen_devices = devices;
+                match arrival {
+                    Arrival::Early => session.await_program(),
+                    Arrival::Late => session.finish_attaching(),
                 }
+                .inspect_err(|_| session.give_up())?;
                 Ok(session)
             };
             let session: Result<Session> = connect();
@@ -105,8 +111,13 @@ impl Drop for Worker {
 
 fn serve(mut session: Session, inbox: &Receiver<Message>) {
     loop {
-        let message = match session.phase {
-            Phase::Working => inbox.try_recv(),
+        session.open_link_when_due();
+        let message = match (session.phase, session.link) {
+            (Phase::Working, _) => inbox.try_recv(),
+            (_, Link::Awaited(_)) => match inbox.recv_timeout(WATCH_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) => continue,
+                message => message.map_err(|_| TryRecvError::Disconnected),
+            },
             _ => inbox.recv().map_err(TryRecvError::from),
         };
         let outcome = match message {
@@ -119,7 +130,7 @@ fn serve(mut session: Session, inbox: &Receiver<Message>) {
             Err(TryRecvError::Empty) => session.work(),
             Err(TryRecvError::Disconnected) => return,
             Ok(Message::End(reply)) => {
-                session.api().finalize().ok();
+                session.close_link();
                 *CLIENT.lock() = None;
                 reply.send(()).ok();
                 return;

@@ -1,0 +1,139 @@
+//! Keeps waiting blocks from slipping past a breakpoint.
+//!
+//! To step warps off a breakpoint, the driver takes every breakpoint out and runs their multiprocessors for some
+//! milliseconds with the other resident warps held. Blocks that are yet to start are not held, so one vacant place lets
+//! a thousand of them run to their end unseen. A step of some other warp first runs the GPU with the breakpoints in.
+//! After it, the place has been filled, or the driver has no warp left to step there.
+//!
+//! Do not hold warps with extra breakpoints instead: set densely among running warps, they made driver 580 run an
+//! instruction twice.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lanescope_target::{Event, Result, WaveId};
+
+use super::session::Session;
+use crate::sass::{Flow, Sass};
+use crate::warp::{Resident, WIDTH};
+
+/// Each costs about 30 ms, and one is usually enough.
+const MOST_STEPS: u32 = 64;
+const WARNING: &str = "Hits may be lost from here on. This launch has more blocks than fit on the GPU, and while the \
+                       NVIDIA driver steps warps off the breakpoint, new blocks can run past it unseen in a vacant \
+                       place. The debugger has found no way to fill that place first.";
+
+/// A device and one of its multiprocessors.
+type Place = (u32, u32);
+
+#[derive(Default)]
+pub struct Vacancies {
+    /// What each place held after a step was made for it. While it holds the same, it has no room after all.
+    settled: HashMap<Place, Vec<WaveId>>,
+    /// Since the GPU last ran freely.
+    steps: u32,
+    has_warned: bool,
+}
+
+impl Vacancies {
+    pub fn note_free_run(&mut self) {
+        self.steps = 0;
+    }
+}
+
+impl Session {
+    /// To be called before warps are stepped off a trap, until it returns false. True if a warp has been moved.
+    pub fn fill_a_vacancy(&mut self) -> Result<bool> {
+        let Some(place) = self.vacancy() else { return Ok(false) };
+        // A step over an exit makes the room itself.
+        let is_hopeless = self.places()[&place].iter().any(|warp| self.is_on_trap(warp) && self.is_at_exit(warp));
+        let spare = self.spare_warp(place).filter(|_| !is_hopeless && self.vacancies.steps < MOST_STEPS);
+        let Some(spare) = spare else {
+            if !std::mem::replace(&mut self.vacancies.has_warned, true) {
+                self.events.send(Event::Notice(WARNING.into()));
+            }
+            return Ok(false);
+        };
+        tracing::debug!("stepping wave {} for a vacancy on {place:?}", spare.0);
+        self.vacancies.steps += 1;
+        self.step_aside(spare)?;
+        let warps = self.places().remove(&place).unwrap_or_default();
+        if !warps.iter().any(|warp| self.is_at_exit(warp)) {
+            let held = ids(&warps);
+            self.vacancies.settled.insert(place, held);
+        }
+        Ok(true)
+    }
+
+    fn places(&self) -> BTreeMap<Place, Vec<&Resident>> {
+        let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for resident in self.state.warps.values() {
+            places.entry((resident.warp.slot.device, resident.warp.slot.sm)).or_default().push(resident);
+        }
+        places
+    }
+
+    /// A place with warps on a trap, and room for a block that waits.
+    fn vacancy(&self) -> Option<Place> {
+        self.state.warps.values().find(|warp| self.is_on_trap(warp))?;
+        let places = self.places();
+        self.roster.tables.iter().find_map(|table| {
+            let places: Vec<_> = places.range((table.device, 0)..=(table.device, u32::MAX)).collect();
+            let block = smallest_waiting_block(places.iter().flat_map(|(_, warps)| warps.iter().copied()))?;
+            // What fits depends on registers and shared memory too, so the fullest place is the measure.
+            let most = places.iter().map(|(_, warps)| warps.len()).max()?;
+            // Blocks start at once, so room in many places means that those which are not resident have finished.
+            let full = places.iter().filter(|(_, warps)| warps.len() + block > most).count();
+            if full < table.multiprocessors as usize * 3 / 4 {
+                return None;
+            }
+            let is_open = |place, warps: &[&Resident]| {
+                let staying = warps.iter().filter(|warp| !self.is_at_exit(warp)).count();
+                staying + block <= most
+                    && warps.iter().any(|warp| self.is_on_trap(warp))
+                    && self.vacancies.settled.get(place).is_none_or(|held| *held != ids(warps))
+            };
+            places.into_iter().find(|(place, warps)| is_open(*place, warps)).map(|(place, _)| *place)
+        })
+    }
+
+    pub fn is_on_trap(&self, resident: &Resident) -> bool {
+        resident.has_stopped_itself() && self.traps.contains_key(&resident.warp.pc())
+    }
+
+    fn is_at_exit(&self, resident: &Resident) -> bool {
+        self.state.code.instruction(resident.warp.pc()).is_some_and(Sass::is_exit)
+    }
+
+    /// A warp that can take a step with no step over a breakpoint and no wait for others. The nearest is best.
+    fn spare_warp(&self, place: Place) -> Option<WaveId> {
+        let is_spare = |resident: &&Resident| {
+            let (pc, slot) = (resident.warp.pc(), resident.warp.slot);
+            slot.device == place.0
+                && resident.cause.is_none()
+                && self.step.as_ref().is_none_or(|step| step.lead.wave != resident.id)
+                && !(resident.has_stopped_itself() && self.armed.contains_key(&pc))
+                && !self.state.waits_at_barrier(resident)
+                && matches!(self.state.flow_at(pc), Flow::Next | Flow::Jump)
+        };
+        let distance = |resident: &&Resident| {
+            (resident.warp.slot.sm != place.1, !self.is_at_exit(resident), self.armed.contains_key(&resident.warp.pc()))
+        };
+        self.state.warps.values().filter(is_spare).min_by_key(distance).map(|resident| resident.id)
+    }
+}
+
+fn ids(warps: &[&Resident]) -> Vec<WaveId> {
+    warps.iter().map(|resident| resident.id).collect()
+}
+
+/// In warps, among the launches that may have blocks yet to start. They start in order.
+fn smallest_waiting_block<'a>(warps: impl Iterator<Item = &'a Resident>) -> Option<usize> {
+    let mut launches = BTreeMap::new();
+    for Resident { dispatch, warp, .. } in warps {
+        let blocks = dispatch.group_count();
+        launches.entry(dispatch.id).or_insert((dispatch, false)).1 |=
+            blocks.index_of(warp.block) + 1 == blocks.volume();
+    }
+    let waiting = launches.into_values().filter(|(_, last_is_resident)| !last_is_resident);
+    waiting.map(|(launch, _)| (launch.group_size.volume() as usize).div_ceil(WIDTH)).min()
+}
