@@ -1,4 +1,4 @@
-//! Damages real images at random, and asks each everything. `make -C fixtures` builds them.
+//! Damages real images at random, and asks each everything. `make -C fixtures` and `make -C fixtures/intel` build them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use lanescope_target::{
     Wave, WaveId,
 };
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
 /// Every register and every word of memory holds the same address.
 struct Filled(u64);
@@ -107,6 +107,23 @@ fn cubin(dump: &str) -> Vec<u8> {
     images.map(|section| section.data().unwrap()).find(has_lines).unwrap().to_vec()
 }
 
+/// A zebin as the driver leaves it when the compiler has lost the names by which its debug info refers to its code.
+fn scrambled_zebin(name: &str) -> Vec<u8> {
+    const EXECUTABLE: u8 = 2;
+    let (whole, mut bytes) = (fixture(name), fixture(name));
+    let file = ElfFile64::<LittleEndian>::parse(&*whole).unwrap();
+    let (headers, symbols) = (file.elf_header().e_shoff.get(LittleEndian), file.section_by_name(".symtab").unwrap());
+    bytes[16] = EXECUTABLE;
+    for section in file.sections().filter(|section| section.name().unwrap().starts_with(".text.")) {
+        let address = (section.index().0 as u64) << 20;
+        bytes[headers as usize + section.index().0 * 64 + 16..][..8].copy_from_slice(&address.to_le_bytes());
+    }
+    for symbol in file.symbols().filter(|symbol| symbol.name().unwrap().starts_with(".text.")) {
+        bytes[symbols.file_range().unwrap().0 as usize + symbol.index().0 * 24..][..4].fill(0);
+    }
+    bytes
+}
+
 fn survives_damage(whole: &[u8], source: &str) {
     let module = load(whole).unwrap();
     let file = module.source_files().iter().find(|file| file.ends_with(source));
@@ -170,4 +187,21 @@ fn cubin_with_variables() {
 #[test]
 fn cubin_with_lines() {
     survives_damage(&cubin("ledger-lines.nvcudmp.xz"), "ledger.cu");
+}
+
+#[test]
+fn zebin() {
+    let bytes = scrambled_zebin("intel/features-xe2.zebin");
+    let (module, file) = (load(&bytes).unwrap(), object::File::parse(&*bytes).unwrap());
+    for kernel in ["calls", "values", "neighbours"] {
+        let start = file.section_by_name(&format!(".text.{kernel}")).unwrap().address();
+        let frames = module.frames_at(Pc(start));
+        assert!(&*frames[0].function == kernel && frames[0].location.is_some(), "{kernel}");
+    }
+    survives_damage(&bytes, "features.cl");
+}
+
+#[test]
+fn intel_kernel_in_the_older_format() {
+    survives_damage(&fixture("intel/features-hpg-old.calls.elf"), "features.cl");
 }

@@ -56,7 +56,8 @@ def operation(instruction: Instruction, target: Operand, source: Operand) -> Fun
             return lambda a, b: (a & source_mask) >> b % bits
         case "asr":
             return lambda a, b: a >> b % bits
-        case "mach" if "AccWrEn" not in instruction.options:
+        # Xe-HPG has no `macl`, and spells it so.
+        case "mach" if instruction.grf_bytes == 32 and "AccWrEn" not in instruction.options:
             return operator.mul
         case "cmp":
             return lambda a, b: -CONDITIONS[instruction.condition](a, b)

@@ -1,6 +1,5 @@
 """Loads what fixtures/intel has compiled."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -29,9 +28,8 @@ class Code:
     decoded: dict[int, "Action"] = field(default_factory=dict)
 
     def add(self, text: str, start: int) -> None:
-        lines = [(start + int(at, 16), line) for at, line in re.findall(r"\[(\w+)\] +\*/ *(.*)", text)]
-        # The last one never runs.
-        self.listing |= {ip: (line, after - ip) for (ip, line), (after, _) in itertools.pairwise(lines)}
+        for offset, line in re.findall(r"\[(\w+)\] +\*/ *(.*)", text):
+            self.listing[start + int(offset, 16)] = line, 8 if "Compacted" in line else 16
 
 
 @dataclass
@@ -109,7 +107,7 @@ class Binary:
         return [Module(bytes(elf.data), min(section.address for section in loaded), kernels)]
 
     def _load_alone(self, memory: Memory, instruction_base: int, kernel: Kernel) -> Module:
-        """Its code differs from the zebin's, but not its payload. Its references to global variables stay unset."""
+        """Its code differs from the zebin's, but not its payload."""
         elf = Elf(self.path.with_suffix(f".{kernel.name}.elf").read_bytes())
         address = memory.allocate(elf[".text"].size, above=instruction_base)
         memory.write(address, elf.contents(elf[".text"]))

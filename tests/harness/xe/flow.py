@@ -12,10 +12,8 @@ NAMES = {"nop", "sync", "jmpi", "goto", "join", "while", "if", "else", "endif", 
 
 
 def run(instruction: Instruction, thread: "Thread") -> bool:
-    if (instruction.name, instruction.function) == ("sync", "bar"):
-        others = (other for other in thread.group.threads if not other.ended)
-        if any(other.barriers_signalled < thread.barriers_signalled for other in others):
-            return False
+    if (instruction.name, instruction.function) == ("sync", "bar") and not thread.n0[0]:
+        return False
     thread.ip = destination(instruction, thread)
     return True
 

@@ -30,8 +30,6 @@ class Thread:
         self.acc = bytearray(kernel.grf_bytes * 8)
         self.a0, self.flags = bytearray(32), bytearray(16)
         self.sr0, self.cr0, self.msg0 = bytearray(16), bytearray(16), bytearray(16)
-        # Code for Xe-HPC polls this before it waits at a barrier. All the waiting is done at the barrier here.
-        self.n0 = bytearray(b"\xff" * 16)
         # Lanes that were not dispatched are enabled here too.
         self.ce = 0xFFFFFFFF
         self.ip = kernel.ip
@@ -56,8 +54,14 @@ class Thread:
     def active(self) -> int:
         return self.ce & self.dispatch_mask & (1 << self.kernel.width) - 1
 
+    @property
+    def n0(self) -> bytes:
+        """Bit 0 says that the barrier has opened."""
+        others = (other for other in self.group.threads if not other.ended)
+        return WORD.pack(all(other.barriers_signalled >= self.barriers_signalled for other in others))
+
     def step(self) -> bool:
-        """Runs one instruction, whatever its breakpoint bit. Stays put at a closed barrier, and at a PageFault."""
+        """Runs one instruction, whatever its breakpoint bit. Stays put at a PageFault, and at a closed `sync.bar`."""
         ip, code = self.ip, self.kernel.code
         if ip not in code.decoded:
             code.decoded[ip] = decode(Instruction(ip, *code.listing[ip], code.grf_bytes))

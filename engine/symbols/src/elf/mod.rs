@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::{ElfFile64, ElfSection64, FileHeader, ProgramHeader, SectionHeader};
-use object::{CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, elf};
+use object::{CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, SectionKind, elf};
 
 use parking_lot::Mutex;
 
@@ -97,7 +97,7 @@ impl Elf {
     pub fn bytes_at(&self, address: u64, size: u64) -> Option<&[u8]> {
         let file = self.file()?;
         file.sections()
-            .filter(|section| section.address() != 0)
+            .filter(|section| section.address() != 0 || section.kind() == SectionKind::Text && self.is_code(0))
             .find_map(|section| section.data_range(address, size).ok()?)
     }
 

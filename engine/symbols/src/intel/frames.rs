@@ -13,11 +13,20 @@ use crate::{Frame, Module, Places};
 const WORD: usize = 4;
 /// Where the pointer to a function's variables is, in the register that also holds its CFA.
 const FRAME_POINTER: u64 = 16;
+const SEND: u8 = 0x31;
 
 impl Zebin {
     pub fn unwind_rules(&self, address: u64) -> Option<Rules> {
         let tables = self.tables.get_or_init(|| GpuTables::read(&self.elf, None));
         let (mut rules, return_column) = tables.rules_and_return_column(&self.elf, address)?;
+        // Where a load restores the frame's register, older rules take it for done one instruction early.
+        let is_saved = |rules: &Rules| {
+            rules.of(return_column).is_some_and(|rule| rule.parts().iter().any(|part| part.ops.len() > 1))
+        };
+        let is_load = || self.elf.bytes_at(address, 1).is_some_and(|opcode| opcode[0] & 0x7f == SEND);
+        if return_column != Register(IP) && !is_saved(&rules) && is_load() {
+            rules = tables.rules(&self.elf, address.wrapping_sub(1)).filter(is_saved).unwrap_or(rules);
+        }
         rules.cfa = with_scratch_base(&rules.cfa);
         for (register, rule) in &mut rules.registers {
             *rule = with_scratch_base(&without_unused_cfa(rule));

@@ -180,6 +180,30 @@ fn a_register_or_a_slot_costs_one_read_for_all_lanes() {
 }
 
 #[test]
+fn intels_operations_pick_each_lanes_register_and_part_of_it() {
+    // The register is 16 plus half the lane, and the part is its first or second half.
+    let number = [0xed, dw::DW_OP_lit1.0, dw::DW_OP_shr.0, dw::DW_OP_plus_uconst.0, 16];
+    let bit = [0xed, dw::DW_OP_lit1.0, dw::DW_OP_and.0, dw::DW_OP_const1u.0, 32, dw::DW_OP_mul.0];
+    let (size, value) = ([dw::DW_OP_const1u.0, 32], [dw::DW_OP_stack_value.0]);
+    let spellings = [
+        [&number[..], &bit, &[0xfe, 32], &value].concat(),
+        [&number[..], &[0xeb], &bit, &size, &[0xec], &value].concat(),
+        [&number[..], &[0xeb], &bit, &size, &[0xef]].concat(),
+    ];
+    let state = State::default();
+    let word = |bytes: &[u8], lane| ours(bytes, &state).read(&state, WaveId(0), LANES, 0, 4).word(lane);
+    for lane in LANES.iter() {
+        let whole = register(lane, 16 + u64::from(lane.0) / 2);
+        for bytes in &spellings {
+            assert_eq!(word(bytes, lane), Ok(whole >> (lane.0 % 2 * 32) & 0xffff_ffff), "{bytes:x?}");
+        }
+        assert_eq!(word(&[&number[..], &[0xeb, dw::DW_OP_lit4.0, 0xee]].concat(), lane), Ok(whole & 0xffff_ffff));
+        let beyond = [dw::DW_OP_lit16.0, dw::DW_OP_const1u.0, 48, 0xfe, 32, dw::DW_OP_stack_value.0];
+        assert!(word(&beyond, lane).is_err());
+    }
+}
+
+#[test]
 fn an_endless_expression_ends() {
     assert!(failed(&ours(&[dw::DW_OP_skip.0, 0xfd, 0xff], &State::default()).get(Lane(1))));
 }
