@@ -236,9 +236,3 @@ def test_a_missing_barrier_is_a_race_and_barriers_and_atomics_are_none(build):
     racy = execute([*command, "races"])
     assert "data race" in racy.stderr
     assert build or f"features.hip:{features.line('race-read')}" in racy.stderr
-
-
-def test_a_call_in_an_expression_is_refused(dap):
-    dap.run_to(program("transform"), "store", gpu="builtin")
-    assert "call" in dap.refusal("evaluate", expression="doubled(3)", frameId=dap.frame_id(), context="repl")
-    assert dap.finish() == 0

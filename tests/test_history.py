@@ -1,17 +1,46 @@
 """Data breakpoints, going backwards, origins and the order of waves, on the built-in GPU."""
 
+import dataclasses
 import random
+import re
 
 import pytest
 
-from harness.programs import FUNCTOR, TRANSFORM, kernel
+from harness import hip, programs
+from harness.paths import BUILT, FIXTURES
+from harness.programs import FUNCTOR, TRANSFORM, Program, kernel
 
-# Long enough for several checkpoints.
-LONG = 4000
+
+@dataclasses.dataclass
+class Churn:
+    """The same kernel in one instruction set or the other."""
+
+    is_hip: bool
+
+    @property
+    def long(self):
+        """Enough turns for several checkpoints."""
+        return 1000 if self.is_hip else 4000
+
+    def __call__(self, turns=6):
+        if self.is_hip:
+            return hip.program("history", turns)
+        return kernel("history", "churn", f"96 32 int:96 int:8 int={turns}")
 
 
-def churn(turns=6):
-    return kernel("history", "churn", f"96 32 int:96 int:8 int={turns}")
+@pytest.fixture(params=["spirv", "gfx12"])
+def churn(request):
+    return Churn(request.param == "gfx12")
+
+
+def go_back(dap):
+    return dap.wait_stop(dap.go("reverseContinue"))
+
+
+def go_to_origin(dap, expression):
+    since = len(dap.events)
+    dap.request("evaluate", expression=f"/origin {expression}", frameId=dap.frame_id(), context="repl")
+    dap.wait_stop(since)
 
 
 def watch(dap, expression, access="write", **options):
@@ -32,16 +61,23 @@ def memory(dap, expression, count):
     return dap.request("readMemory", memoryReference=reference, count=count)["data"]
 
 
+def lanes_of(dap, frame, name):
+    response = dap.response(dap.send("evaluate", expression=f"$lanes({name})", frameId=frame, context="watch"))
+    return dap.values(response["body"]) if response["success"] else response["message"]
+
+
 def everything(dap):
     """Where every wave is, what its lanes hold, and all of memory."""
     waves = [wave["id"] for wave in dap.waves()]
-    places = [dap.frames(wave)[0]["instructionPointerReference"] for wave in waves]
-    values = [dap.lanes(name, thread=wave) for wave in waves for name in ("value", "turn", "tile[slot]")]
+    places = [[frame["instructionPointerReference"] for frame in dap.frames(wave)] for wave in waves]
+    # A wave may be in a function of its runtime, or not yet as far as a variable.
+    kernel_frames = [dap.frame_id(-1, wave) for wave in waves]
+    values = [lanes_of(dap, frame, name) for frame in kernel_frames for name in ("value", "turn", "tile[slot]")]
     return places, values, memory(dap, "out", 4 * 96), memory(dap, "tickets", 4 * 8)
 
 
 @pytest.mark.parametrize(("expression", "item"), [("out[70]", 70), ("tile[20]", 52), ("value", 37)])
-def test_a_data_breakpoint_focuses_the_writer(dap, expression, item):
+def test_a_data_breakpoint_focuses_the_writer(dap, churn, expression, item):
     dap.run_to(churn(), "churn-value")
     dap.clear_breakpoints()
     dap.command("/focus 37")
@@ -51,7 +87,7 @@ def test_a_data_breakpoint_focuses_the_writer(dap, expression, item):
     assert dap.value(expression) == dap.value("value")
 
 
-def test_a_data_breakpoint_on_reading_takes_a_condition(dap):
+def test_a_data_breakpoint_on_reading_takes_a_condition(dap, churn):
     dap.run_to(churn(), "churn-value")
     dap.clear_breakpoints()
     watch(dap, "out[70]", "read", condition="turn == 4")
@@ -59,7 +95,24 @@ def test_a_data_breakpoint_on_reading_takes_a_condition(dap):
     dap.expect({"id": 70, "turn": 4})
 
 
-def test_steps_back_retrace_the_steps_forward(dap):
+@pytest.mark.parametrize("history", [0, 512])
+def test_a_data_breakpoint_shows_the_element_of_the_lane_that_its_condition_picks(dap, churn, history):
+    stop_in(dap, churn(), "churn-value", "id < 32", historyMiB=history)
+    watch(dap, "tile", condition="id == 21", hitCondition="1")
+    dap.resume()
+    assert "tile[21] changed from 0 to 21" in dap.console() and dap.value("id") == 21
+
+
+def test_a_data_breakpoint_focuses_the_lane_whose_value_stays(dap):
+    source = FIXTURES / "checks/kernels.cl"
+    arguments = (source, "same_cell", 64, 32, "--options=-cl-std=CL2.0 -DFIXED=0", "int:64", "int:64")
+    stop_in(dap, kernel(source, "same_cell").with_args(*arguments), "same_cell", "true")
+    watch(dap, "out[36]")
+    dap.resume()
+    assert "from 0 to 37" in dap.console() and dap.value("$global.x") == 37
+
+
+def test_steps_back_retrace_the_steps_forward(dap, churn):
     stop_in(dap, churn(), "churn-tile", "id == 37 && turn == 1")
     visited = []
     for _ in range(12):
@@ -71,11 +124,11 @@ def test_steps_back_retrace_the_steps_forward(dap):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_going_back_and_forward_restores_every_lane_and_byte(dap, seed):
+def test_going_back_and_forward_restores_every_lane_and_byte(dap, churn, seed):
     # The seed picks both the order of the waves and the turns at which one work-item stops.
     chance = random.Random(seed)
-    turns, item = chance.sample(range(LONG // 2), 3), chance.randrange(96)
-    dap.launch(churn(LONG), scheduleSeed=seed)
+    turns, item = chance.sample(range(churn.long // 2), 3), chance.randrange(96)
+    dap.launch(churn(churn.long), scheduleSeed=seed)
     dap.break_at("churn-out", condition=f"id == {item} && ({' || '.join(f'turn == {turn}' for turn in turns)})")
     dap.run()
     first = dap.lanes("value")
@@ -84,7 +137,7 @@ def test_going_back_and_forward_restores_every_lane_and_byte(dap, seed):
     dap.resume()
     last = everything(dap)
     for expected in (second, first):
-        dap.wait_stop(dap.go("reverseContinue"))
+        go_back(dap)
         assert (dap.where(), dap.value("id"), dap.lanes("value")) == ("churn-out", item, expected)
     assert everything(dap) != last
     dap.resume()
@@ -93,22 +146,22 @@ def test_going_back_and_forward_restores_every_lane_and_byte(dap, seed):
     assert everything(dap) == last
 
 
-def test_the_start_of_history_says_so_and_nothing_prints_twice(dap):
+def test_the_start_of_history_says_so_and_nothing_prints_twice(dap, churn):
     stop_in(dap, churn(), "churn-last", "id == 95")
-    stop = dap.wait_stop(dap.go("reverseContinue"))
+    stop = go_back(dap)
     assert "history" in (stop.get("description", "") + stop.get("text", "") + dap.console()).lower()
     assert dap.continue_to_exit() == 0
     assert dap.output("stdout").count("turn 1") == 1
 
 
-def test_reverse_continue_finds_the_write_that_a_data_breakpoint_watches(dap):
-    stop_in(dap, churn(LONG), "churn-last", "id == 5")
+def test_reverse_continue_finds_the_write_that_a_data_breakpoint_watches(dap, churn):
+    stop_in(dap, churn(churn.long), "churn-last", "id == 5")
     watch(dap, "out[9]")
-    assert dap.wait_stop(dap.go("reverseContinue"))["reason"] == "data breakpoint"
-    dap.expect({"id": 9, "turn": LONG - 1})
+    assert go_back(dap)["reason"] == "data breakpoint"
+    dap.expect({"id": 9, "turn": churn.long - 1})
 
 
-def test_changing_a_value_drops_the_future(dap):
+def test_changing_a_value_drops_the_future(dap, churn):
     stop_in(dap, churn(), "churn-last", "id == 5")
     dap.step()
     assert dap.step("stepBack") == "churn-last"
@@ -127,11 +180,10 @@ def test_it_goes_back_from_a_fault_to_mend_its_cause(dap):
 
 
 @pytest.mark.parametrize(("expression", "item"), [("out[9]", 9), ("tile[20]", 20), ("slot", 5)])
-def test_origin_goes_to_the_last_write(dap, expression, item):
-    stop_in(dap, churn(LONG), "churn-last", "id == 5")
-    value, since = dap.value(expression), len(dap.events)
-    dap.request("evaluate", expression=f"/origin {expression}", frameId=dap.frame_id(), context="repl")
-    dap.wait_stop(since)
+def test_origin_goes_to_the_last_write(dap, churn, expression, item):
+    stop_in(dap, churn(churn.long), "churn-last", "id == 5")
+    value = dap.value(expression)
+    go_to_origin(dap, expression)
     dap.expect({"id": item, expression: value})
 
 
@@ -153,11 +205,11 @@ def test_origin_follows_a_copy_that_was_read_back(dap):
     assert "data breakpoint" in dap.refusal("evaluate", expression="/origin input[3]", context="repl")
 
 
-def test_history_stays_within_its_budget_by_forgetting_its_start(dap):
-    stop_in(dap, churn(4 * LONG), "churn-last", "id == 5", historyMiB=1)
+def test_history_stays_within_its_budget_by_forgetting_its_start(dap, churn):
+    stop_in(dap, churn(4 * churn.long), "churn-last", "id == 5", historyMiB=1)
     assert "historyMiB" in dap.command("/origin slot")
-    dap.wait_stop(dap.go("reverseContinue"))
-    assert dap.value("out[5]") != 0
+    go_back(dap)
+    assert dap.value("out[5]", depth=-1) != 0
 
 
 def test_with_no_history_it_says_how_to_get_some(dap):
@@ -165,7 +217,7 @@ def test_with_no_history_it_says_how_to_get_some(dap):
     assert "historyMiB" in dap.response(dap.send("stepBack", threadId=dap.thread))["message"]
 
 
-def test_a_seed_gives_an_order_of_its_own_and_always_the_same(new_debugger):
+def test_a_seed_gives_an_order_of_its_own_and_always_the_same(new_debugger, churn):
     results = []
     for seed in (7, 7, 8):
         dap = new_debugger()
@@ -183,3 +235,98 @@ def test_history_ends_where_the_host_changed_what_the_dispatch_read(dap):
     dap.wait_stop(dap.go("stepBack", threadId=wave))
     assert "cannot be replayed" in dap.console()
     assert (dap.value("scaled"), dap.finish()) == (15, 0)
+
+
+def test_a_breakpoint_in_machine_code_comes_after_the_lines_above_it(dap):
+    # The compiler labels a constant that both lines use with the second.
+    stop_in(dap, hip.program("window"), "window-sum", "id == 37")
+    assert dap.value("tile[slot]") == 37
+    assert dap.steps(3, "stepBack") == ["window-wait", "window-load", "window-from"]
+    assert dap.steps(3) == ["window-load", "window-wait", "window-sum"]
+
+
+def test_a_hit_count_picks_the_same_passes_in_both_directions(dap, churn):
+    dap.launch(churn(12))
+    dap.break_at("churn-out", condition="id == 37", hitCondition="% 3")
+    dap.run()
+    turns = [dap.value("turn")]
+    for command in ["continue"] * 2 + ["reverseContinue"] * 2 + ["continue"] * 3:
+        dap.wait_stop(dap.go(command))
+        turns.append(dap.value("turn"))
+    assert turns == [2, 5, 8, 5, 2, 5, 8, 11]
+
+
+def test_passes_in_a_dropped_future_are_not_counted(dap, churn):
+    dap.launch(churn(12))
+    dap.break_at("churn-out", condition="id == 37", hitCondition="% 3")
+    dap.run()
+    dap.resume()
+    while dap.value("turn") > 3:
+        dap.step("stepBack")
+    dap.assign("value", 1)
+    dap.resume()
+    assert dap.value("turn") == 5
+
+
+def test_a_hit_count_that_is_set_in_the_past_counts_from_there(dap, churn):
+    stop_in(dap, churn(12), "churn-last", "id == 37")
+    go_back(dap)
+    dap.break_at("churn-out", condition="id == 37", hitCondition="4")
+    dap.resume()
+    dap.expect({"id": 37, "turn": 3})
+
+
+@pytest.mark.parametrize("program", [programs.FLOW["uneven"], *hip.roles("")["uneven"]], ids=["spirv", "gfx12"])
+def test_a_step_back_stops_once_on_the_head_of_a_loop(dap, program):
+    stop_in(dap, program, "uneven-end", "id == 2")
+    visited = [(dap.step("stepBack"), dap.value("turns")) for _ in range(5)]
+    test, body = "uneven-test", "uneven-body"
+    assert visited == [(test, 2), (body, 1), (test, 1), (body, 0), (test, 0)]
+
+
+def test_old_checkpoints_are_thinned_before_the_start_is_forgotten(dap):
+    # It passes some forty checkpoints, and the budget holds five.
+    program = kernel("history", "ponder", "16 16 int:16 int=600000")
+    stop_in(dap, program, "ponder-last", "first == 6", historyMiB=1)
+    go_to_origin(dap, "first")
+    dap.expect({"first": 6, "$global.x": 5})
+    assert dap.frames()[0]["line"] - program.line("ponder-first") in range(3)
+    assert dap.continue_to_exit() == 0
+    assert dap.printed("arg0") == [599999 // 1024 * 1024] * 16
+
+
+@pytest.mark.parametrize("program", [programs.ENDLESS, *hip.roles("")["endless"]], ids=["spirv", "gfx12"])
+def test_a_kernel_that_never_ends_is_paused_and_goes_back(dap, program):
+    dap.run_to(program, "first", historyMiB=1)
+    dap.clear_breakpoints()
+    dap.go("continue")
+    dap.pause()
+    dap.wait_stop(dap.go("reverseContinue", threadId=dap.waves()[0]["id"]))
+    assert "history" in str(dap.stop).lower() + dap.console().lower()
+
+
+@pytest.mark.parametrize("language", ["sycl", "hip"])
+def test_the_walk_from_a_wrong_output_to_its_cause(dap, language):
+    """As docs/checks.md tells it. The kernel sums neighbours, and one work-item has loaded the wrong one."""
+    program = (
+        hip.program("window")
+        if language == "hip"
+        else Program("window", BUILT / language / "window", (FIXTURES / language / "window.cpp",))
+    )
+    dap.run_to(program, "host-after")
+    assert dap.value("sums[37]") == 43
+
+    origin = dap.command("/origin sums[37]")
+    assert f":{program.line('window-sum')}" in origin
+    launch, item = re.findall(r"launch (\d+)", origin)[0], re.findall(r"\((\d+),0,0\)", origin)[0]
+    dap.clear_breakpoints()
+    dap.break_at("window-sum", condition=f"$dispatch == {launch} && $global.x == {item}")
+    since = len(dap.events)
+    dap.request("restart")
+    dap.wait_stop(since)
+    dap.expect({"id": 37, "tile[slot]": 37, "tile[slot + 1]": 6})
+
+    go_to_origin(dap, "tile[slot + 1]")
+    dap.expect({"id": 38, "from": 6})
+    go_to_origin(dap, "from")
+    assert dap.step("stepBack") == "window-from"

@@ -1,26 +1,27 @@
-#!/usr/bin/env python3
 """Times unoptimised kernels on one core, on the built-in GPU and on Oclgrind, and checks every result.
 
 Both check every memory access. The time runs from the launch to the end of clFinish, so it leaves out compiling.
 """
 
-import argparse
 import collections
 import dataclasses
+import functools
 import math
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-LAUNCH = ROOT / "target/fixtures/opencl/launch"
-KERNELS = Path(__file__).resolve().with_name("kernels.cl")
+from .common import KERNELS, LAUNCH, ROOT, Session, in_turns, kernel_seconds, option_parser, print_conditions, ratio
+
+HISTORY = ROOT / "fixtures/kernels/history.cl"
+HIP_HISTORY = ROOT / "fixtures/hip/history.hip"
+CHECKS = ["gpu/race", "gpu/uninitialized", "gpu/nan"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,45 +82,110 @@ def seconds(runner: Sequence[str], case: Case) -> float:
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         if result.read_bytes() != expected:
             sys.exit(f"{runner[0]} gave a wrong result for {case.kernel}")
-    return float(re.findall(r"seconds: (\S+)", output)[0])
+    return kernel_seconds(output)
+
+
+def compare(runners: dict[str, list[str]], pairs: list[tuple[str, str]], runs: int, kernel: str | None) -> None:
+    print(f"{'kernel':10}", *(f"{name:>11}" for name in runners), *(f"{'/'.join(pair):>22}" for pair in pairs))
+    for case in cases():
+        if kernel in (None, case.kernel):
+            sides = [functools.partial(seconds, runner, case) for runner in runners.values()]
+            times = dict(zip(runners, in_turns(runs, sides), strict=True))
+            medians = (f"{statistics.median(each):9.3f} s" for each in times.values())
+            ratios = (f"{ratio(times[above], times[below]):>22}" for above, below in pairs)
+            print(f"{case.kernel:10}", *medians, *ratios, flush=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stop:
+    """A program, and the line in its kernel to stop at."""
+
+    name: str
+    command: Sequence[object]
+    source: Path
+    text: str
+    condition: str = ""
+
+    def reach(self, lanescope: str, filters: Sequence[str] = (), **keys: object) -> tuple[Session, int]:
+        session, (program, *arguments) = Session([lanescope, "dap"]), map(str, self.command)
+        session.open("launch", program=program, args=arguments, gpu="builtin", **keys)
+        session.request("setExceptionBreakpoints", filters=filters)
+        session.break_at(self.source, self.text, condition=self.condition)
+        thread = session.run_to_stop()
+        session.request("setBreakpoints", source={"path": str(self.source)}, breakpoints=[])
+        return session, thread
+
+
+def ponder(name: str, items: int, turns: int, marker: str) -> Stop:
+    return Stop(name, [LAUNCH, HISTORY, "ponder", items, items, f"int:{items}", f"int={turns}"], HISTORY, marker)
+
+
+def churn(name: str, items: int, turns: int) -> Stop:
+    command = [LAUNCH, HISTORY, "churn", items, 32, f"int:{items}", "int:8", f"int={turns}"]
+    return Stop(name, command, HISTORY, "@churn-last", f"id == {items - 1}")
+
+
+def seconds_with_checks_off(lanescope: str, were_on: bool) -> float:
+    """From a stop in the kernel, where they are turned off, to its last line."""
+    session, thread = ponder("", 64, 500_000, "@ponder-first").reach(lanescope, CHECKS if were_on else [])
+    session.request("setExceptionBreakpoints", filters=[])
+    session.break_at(HISTORY, "@ponder-last")
+    start = time.perf_counter()
+    session.move("continue", thread)
+    elapsed = time.perf_counter() - start
+    session.close()
+    return elapsed
+
+
+def time_steps_back(lanescope: str, stop: Stop) -> None:
+    (session, thread), times = stop.reach(lanescope), []
+    for _ in range(20):
+        start = time.perf_counter()
+        session.move("stepBack", thread)
+        times.append(1000 * (time.perf_counter() - start))
+    session.close()
+    print(f"A step back, {stop.name}: {statistics.median(times):.1f} ms; the slowest of 20 took {max(times):.1f} ms")
+
+
+def weigh_history(lanescope: str, stop: Stop, budget: int) -> None:
+    bare, kept, whole = (stop.reach(lanescope, historyMiB=mib)[0].close() for mib in (0, budget, 1 << 16))
+    print(f"History, {stop.name}: {kept - bare:.0f} MiB with historyMiB {budget}, and {whole - bare:.0f} with no limit")
+
+
+def measure_history(lanescope: str, runs: int) -> None:
+    sides = [functools.partial(seconds_with_checks_off, lanescope, were_on) for were_on in (True, False)]
+    print(f"Checks that were turned off, in runs that never had any: {ratio(*in_turns(runs, sides))}")
+    in_hip = Stop("in gfx12 code", [ROOT / "target/fixtures/hip/history", 3000], HIP_HISTORY, "@churn-last")
+    for stop in (ponder("in one wave", 16, 1_000_000, "@ponder-last"), churn("among six waves", 96, 20_000), in_hip):
+        time_steps_back(lanescope, stop)
+    for stop in (ponder("of private memory", 256, 400_000, "@ponder-last"), churn("of writes", 96, 200_000)):
+        weigh_history(lanescope, stop, 128)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lanescope", default=str(ROOT / "target/release/lanescope"), help="a release build")
-    parser.add_argument("--runs", type=int, default=3, help="runs of each kernel on each side (default: 3)")
+    parser = option_parser(__doc__)
     parser.add_argument("--kernel", help="time this kernel alone")
-    parser.add_argument(
-        "--costs", action="store_true", help="time all checks, and a debug run with and without history"
-    )
+    parser.add_argument("--costs", action="store_true", help="measure what checks and history cost")
     options = parser.parse_args()
-    if not Path(options.lanescope).exists() or not LAUNCH.exists():
-        sys.exit("First run: cargo build --release && make -C fixtures opencl")
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print_conditions(options.runs)
     plain, peer = [options.lanescope, "run"], ["oclgrind", "--num-threads", "1"]
+    if not options.costs:
+        runners = {"lanescope": [*plain, "--"], "Oclgrind": peer}
+        compare(runners, [("Oclgrind", "lanescope")], options.runs, options.kernel)
+        return
     debug = [options.lanescope, "debug", "--batch", "--ex", "run", "--set", "gpu=builtin"]
-    runners = {"lanescope": [*plain, "--"], "Oclgrind": peer}
-    ratios = [("Oclgrind", "lanescope")]
-    if options.costs:
-        runners = {
-            "plain": [*plain, "--"],
-            "checks": [*plain, "--check", "all", "--"],
-            "Oclgrind": [*peer, "--data-races", "--uninitialized"],
-            "debug": [*debug, "--set", "historyMiB=0", "--"],
-            "history": [*debug, "--"],
-        }
-        ratios = [("checks", "plain"), ("Oclgrind", "checks"), ("history", "debug")]
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    print(f"One core of {processor}, load {os.getloadavg()[0]:.1f}; medians of {options.runs} runs")
-    print(f"{'kernel':10}", *(f"{name:>11}" for name in runners), *(f"{'/'.join(pair):>19}" for pair in ratios))
-    for case in cases():
-        if options.kernel in (None, case.kernel):
-            # The sides take turns, so that a change in the machine's load falls on all of them.
-            rounds = [[seconds(runner, case) for runner in runners.values()] for _ in range(options.runs)]
-            times = dict(zip(runners, map(statistics.median, zip(*rounds, strict=True)), strict=True))
-            quotients = (f"{times[above] / times[below]:19.2f}" for above, below in ratios)
-            print(f"{case.kernel:10}", *(f"{time:9.3f} s" for time in times.values()), *quotients, flush=True)
+    runners = {
+        "plain": [*plain, "--"],
+        "checks": [*plain, "--check", "all", "--"],
+        "Oclgrind": [*peer, "--data-races", "--uninitialized"],
+        "debug": [*debug, "--set", "historyMiB=0", "--"],
+        "history": [*debug, "--"],
+    }
+    compare(runners, [("checks", "plain"), ("Oclgrind", "checks"), ("history", "debug")], options.runs, options.kernel)
+    if not options.kernel:
+        measure_history(options.lanescope, options.runs)
 
 
 if __name__ == "__main__":

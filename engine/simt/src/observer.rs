@@ -61,8 +61,15 @@ pub struct Hit {
     pub lanes: LaneMask,
     pub is_write: bool,
     pub pc: Pc,
-    /// The part of the watched memory that the lowest lane touched, and how far into it that starts.
+    /// One for each of `lanes`.
+    pub parts: Vec<Touched>,
+}
+
+/// The part of watched memory that a lane touched.
+pub struct Touched {
+    pub lane: Lane,
     pub address: u64,
+    /// How far into the watched memory it starts.
     pub offset: u64,
     pub old: Vec<u8>,
 }

@@ -1,12 +1,14 @@
 //! The bus's side of checks, data breakpoints and the journal. None of it runs unless one of them is on.
 
+use std::ops::Range;
+
 use lanescope_target::{FindingKind, Lane, LaneMask, Note};
 
 use super::bus::{Home, Reach, Region, by_size};
 use super::{Access, Bus, Field, LOCAL_SEGMENT, Pointee, local_address};
 use crate::checks::{Conflict, Doubt, Key, Location, Touch, mix};
 use crate::columns::{Col, each_lane};
-use crate::observer::{Hit, hash_of};
+use crate::observer::{Hit, Touched, hash_of};
 use crate::wave::{Fault, WaveState};
 
 /// The most bytes of one access that a data breakpoint shows.
@@ -47,17 +49,21 @@ impl Bus<'_> {
             let seeing =
                 if is_write || is_read { lanes & watched.spot.lanes_of(self.observer.running) } else { LaneMask::NONE };
             let lanes: LaneMask = seeing.iter().filter(|&lane| watched.spot.overlaps(&bytes(lane))).collect();
-            let Some(lowest) = lanes.lowest() else { continue };
+            if lanes.is_empty() {
+                continue;
+            }
             if self.observer.hits.is_none() {
                 return Err(Fault::watched());
             }
-            let (touched, spot) = (bytes(lowest), &watched.spot.bytes);
-            let address = touched.start.max(spot.start);
-            let (id, offset, size) =
-                (watched.id, address - spot.start, (touched.end.min(spot.end) - address).min(MAX_SHOWN));
-            let pc = plan.code.pc(wave.paths.executing().op);
-            let old = self.bytes(wave, lowest.index(), address, size).collect();
-            self.observer.hits.get_or_insert_default().push(Hit { id, lanes, is_write, pc, address, offset, old });
+            let (id, spot, pc) = (watched.id, watched.spot.bytes.clone(), plan.code.pc(wave.paths.executing().op));
+            let spans: Vec<_> = lanes.iter().map(|lane| (lane, bytes(lane))).collect();
+            let part = |(lane, span): (Lane, Range<u64>)| {
+                let address = span.start.max(spot.start);
+                let old = self.bytes(wave, lane.index(), address, (span.end.min(spot.end) - address).min(MAX_SHOWN));
+                Touched { lane, address, offset: address - spot.start, old: old.collect() }
+            };
+            let parts = spans.into_iter().map(part).collect();
+            self.observer.hits.get_or_insert_default().push(Hit { id, lanes, is_write, pc, parts });
         }
         Ok(())
     }

@@ -43,6 +43,10 @@ pub struct Passes {
 impl Passes {
     /// Counting starts when the breakpoint is set, so a pass before that is picked in no direction.
     pub fn count(&mut self, thread: Thread, lanes: LaneMask, rule: HitRule, when: When) -> LaneMask {
+        // With no history, only lanes that have just been picked are asked about again.
+        if when.is_replay && when.age.is_none() {
+            return lanes;
+        }
         self.make_room();
         let WavePasses { counts, log } =
             self.newer.entry(thread).or_insert_with(|| self.older.remove(&thread).unwrap_or_default());

@@ -116,6 +116,8 @@ impl Dwarf {
                 if row.is_end {
                     if self.dialect == Dialect::Intel {
                         crate::intel::lines(&mut rows);
+                    } else if self.dialect == Dialect::Amd {
+                        super::hoisted::unmark(&mut rows);
                     }
                     sequences.extend(Some(std::mem::take(&mut rows)).filter(|rows| self.elf.is_code(rows[0].address)));
                 }

@@ -7,6 +7,7 @@ mod entry;
 mod finder;
 mod function;
 mod intel;
+mod hoisted;
 mod lines;
 mod outline;
 mod split;
