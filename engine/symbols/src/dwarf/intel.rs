@@ -8,8 +8,9 @@ use lanescope_target::Unavailable;
 use super::Dwarf;
 use super::entry::{Entry, Key};
 use crate::function::{Function, ScopeId};
-use crate::location::{Expression, Op};
-use crate::{Location, Variable};
+use crate::location::{Expression, Op, Part};
+use crate::types::MAX_CHAIN;
+use crate::{Location, Type, TypeKind, Variable};
 
 /// Older compilers add the work-item's ids to each kernel, mostly with no location.
 const WORK_ITEM_ID: &str = "__ocl_dbg_";
@@ -56,6 +57,10 @@ impl Dwarf {
             _ if !function.optimized && address < function.body() => {
                 Location::always(Expression::new(vec![Op::Fail(Unavailable::Unwritten)]))
             }
+            location if may_be_interleaved(&local.ty, location.at(address)) => {
+                let why = "the compiler does not say how it lays out an array in a kernel that makes no call";
+                Location::always(Expression::new(vec![Op::Fail(Unavailable::other(why))]))
+            }
             location => location.between(&[Op::OnlyLanesInFrame], &[]),
         };
         Some(Variable { location, ..local })
@@ -67,4 +72,18 @@ impl Dwarf {
 fn is_reliable(function: &Function, scope: ScopeId, address: u64, local: &Variable) -> bool {
     let first = local.location.first_range().filter(|range| range.contains(&address));
     local.is_parameter && scope == ScopeId::ROOT && first.is_some_and(|range| function.part(range.end).is_some())
+}
+
+/// A kernel with no stack counts from a base and its thread's offset. There the compiler may put the lanes' copies of
+/// each element side by side, and still describe each lane's array as one block.
+fn may_be_interleaved(ty: &Type, location: Option<&Expression>) -> bool {
+    let only_member = |ty: &Type| match ty.strip().kind() {
+        TypeKind::Record(record) if let [member] = &record.members[..] => Some(member.ty.clone()),
+        _ => None,
+    };
+    let adds_offset = |part: &Part| part.ops.contains(&Op::BitsOf(8)) && part.ops.contains(&Op::BitsOf(4));
+    location.is_some_and(|location| location.parts().iter().any(adds_offset))
+        && std::iter::successors(Some(ty.clone()), only_member)
+            .take(MAX_CHAIN)
+            .any(|ty| matches!(ty.strip().kind(), TypeKind::Array { .. }))
 }

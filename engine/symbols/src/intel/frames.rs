@@ -78,7 +78,7 @@ pub(crate) fn lanes_in_frame(machine: &Machine<'_>, lanes: LaneMask) -> Result<(
     let (module, frame) = machine.frame()?;
     let (pc, lane) = (frame.lookup_pc, lanes.lowest().unwrap_or(Lane(0)));
     let (one, is_optimized) = (LaneMask::only(lane), module.optimized(pc));
-    let outside = || Unavailable::other("the lane is not in this call");
+    let outside = || Unavailable::other("not in this frame");
     if !is_optimized && module.is_in_kernel(pc) {
         return Ok((lanes, outside()));
     }

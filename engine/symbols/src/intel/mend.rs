@@ -2,7 +2,7 @@
 
 use lanescope_target::{Space, Unavailable};
 
-use super::SCRATCH_BASE;
+use super::{SCRATCH_BASE, SECOND_SCRATCH_BASE};
 use crate::lines::Row;
 use crate::location::{Binary, Expression, Op};
 
@@ -10,6 +10,7 @@ use crate::location::{Binary, Expression, Op};
 const SCRATCH_TAG: u64 = 9 << 56;
 /// The least code that comes before a kernel's first statement.
 const PAYLOAD_LOADS: u64 = 0x80;
+const FULL_INSTRUCTION: u64 = 16;
 
 pub(crate) fn with_scratch_base(expression: &Expression) -> Expression {
     let mut parts = expression.parts().to_vec();
@@ -27,7 +28,9 @@ pub(crate) fn with_scratch_base(expression: &Expression) -> Expression {
 /// A variable's location, given the space of its address class.
 pub(crate) fn location(expression: &Expression, space: Space) -> Expression {
     if space != Space::Shared {
-        return with_scratch_base(expression);
+        let mended = with_scratch_base(expression);
+        let is_wrong = mended.parts().iter().any(|part| skips_load_of_spill(&part.ops));
+        return if is_wrong { Expression::new(vec![Op::Fail(Unavailable::OptimizedOut)]) } else { mended };
     }
     Expression::new(vec![match expression.parts() {
         // It is an offset, which does not move with the module.
@@ -37,9 +40,34 @@ pub(crate) fn location(expression: &Expression, space: Space) -> Expression {
     }])
 }
 
+/// Where the base of private memory is spilled, the compiler counts from the slot and not from what the slot holds.
+fn skips_load_of_spill(ops: &[Op]) -> bool {
+    let has = |test: fn(&Op) -> bool| ops.iter().any(test);
+    has(|op| matches!(op, Op::RegisterValue { register: SCRATCH_BASE | SECOND_SCRATCH_BASE, .. }))
+        && has(|op| *op == Op::Lane)
+        && !has(|op| matches!(op, Op::Deref(_)))
+}
+
+/// One run of code.
+pub(crate) fn lines(rows: &mut Vec<Row>) {
+    move_closing_brace(rows);
+    // Only optimised code has compact instructions.
+    if rows.iter().all(|row| row.address % FULL_INSTRUCTION == 0) {
+        mark_loops(rows);
+    }
+}
+
+/// Only a line's first row is marked as a statement, so a step would pass a loop's heading on each later turn.
+fn mark_loops(rows: &mut [Row]) {
+    for index in 1..rows.len() {
+        let (before, row) = (rows[index - 1], &mut rows[index]);
+        row.is_statement |= row.file == before.file && (1..before.line).contains(&row.line);
+    }
+}
+
 /// Older compilers put the statement of a kernel's closing brace among the loads of its payload, and may end the
 /// prologue there.
-pub(crate) fn lines(rows: &mut Vec<Row>) {
+fn move_closing_brace(rows: &mut Vec<Row>) {
     let [heading, stray, next, ..] = rows[..] else { return };
     if stray.address.wrapping_sub(heading.address) >= PAYLOAD_LOADS || stray.line <= next.line || next.is_end {
         return;

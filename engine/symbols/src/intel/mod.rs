@@ -18,6 +18,7 @@ use crate::unwind::GpuTables;
 const IP: u64 = 0;
 const CHANNEL_ENABLE: u64 = 1;
 const SCRATCH_BASE: u64 = 6;
+const SECOND_SCRATCH_BASE: u64 = 11;
 const BASES: std::ops::RangeInclusive<u64> = 5..=11;
 
 /// A module as the driver shows it to a debugger: a relocated zebin, or one kernel in the format before it.

@@ -113,7 +113,7 @@ fn atomic_instructions_are_known_in_both_lengths() {
     for (generation, _) in GENERATIONS {
         // The compact instruction that can be atomic, and where its index of controls is.
         let (width, compact, start, count) = match generation {
-            Generation::XeHpg => (8, "mad (8|M0) r10.0<1>:f r12.0<1;0>:f r14.0<1;0>:f r16.0<1>:f", 24, 32),
+            Generation::XeHpg => (8, "mad (8|M0) r0.0<1>:f r12.0<1;0>:f r14.0<1;0>:f r16.0<1>:f", 24, 32),
             _ => (16, "dpas.8x8 (16|M0) r10:f r10:f r30:bf r50.0:bf", 18, 16),
         };
         let full = format!("dpas.8x8 ({width}|M0) r10:f r10:f r30:bf r50.0:bf");

@@ -1,6 +1,6 @@
 //! The format before zebin: one image for each kernel, with addresses from 0, and nothing but DWARF to describe it.
 
-use gimli::{DwAt, EndianSlice, LittleEndian, constants as dw};
+use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, constants as dw};
 use object::{Object, ObjectSection};
 
 use super::{File, Kernel, Layout, Reading, SHARED_FUNCTIONS, is_width};
@@ -25,17 +25,22 @@ pub(super) fn read(file: &File<'_>, load: u64) -> Reading<Layout> {
 
     let (mut entries, mut kernels) = (unit.entries(), Vec::new());
     while let Some(entry) = entries.next_dfs()? {
-        let is_first = entry.attr_value(dw::DW_AT_low_pc) == Some(gimli::AttributeValue::Addr(0));
+        let is_first = entry.attr_value(dw::DW_AT_low_pc) == Some(AttributeValue::Addr(0));
         if entry.tag() != dw::DW_TAG_subprogram || !is_first {
             continue;
         }
-        let name = entry.attr_value(dw::DW_AT_linkage_name).or(entry.attr_value(dw::DW_AT_name));
+        let origin = match entry.attr_value(dw::DW_AT_abstract_origin) {
+            Some(AttributeValue::UnitRef(offset)) => unit.entry(offset)?,
+            _ => entry.clone(),
+        };
+        let name = origin.attr_value(dw::DW_AT_linkage_name).or(origin.attr_value(dw::DW_AT_name));
         let name = dwarf.attr_string(&unit, name.ok_or("its kernel has no name")?)?.to_string_lossy().into_owned();
+        let width = entry.attr_value(SIMD_WIDTH).or(origin.attr_value(SIMD_WIDTH));
         kernels.extend((name != SHARED_FUNCTIONS).then(|| Kernel {
             name,
             code: code.clone(),
             start: Some(load.saturating_add(start)).filter(|start| code.contains(start)).unwrap_or(load),
-            simd_width: entry.attr_value(SIMD_WIDTH).and_then(|width| width.u8_value()).filter(is_width),
+            simd_width: width.and_then(|width| width.u8_value()).filter(is_width),
             grf_count: None,
             slm_size: None,
             has_implicit_arguments: false,

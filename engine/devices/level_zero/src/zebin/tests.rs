@@ -36,10 +36,14 @@ fn the_holder_of_shared_functions_is_code_but_no_kernel() {
 
 #[test]
 fn a_kernel_in_the_older_format_lies_where_it_was_loaded() {
-    let layout = read(&fixture("features-hpc-old.calls.elf"), 0x5000).unwrap();
+    // This one takes its name from an abstract entry.
+    let layout = read(&fixture("features-hpc-old.neighbours.elf"), 0x5000).unwrap();
     let [kernel] = &layout.kernels[..] else { panic!("{layout:?}") };
-    assert_eq!((layout.base, &*kernel.name, kernel.code.start, kernel.simd_width), (0x5000, "calls", 0x5000, Some(16)));
-    assert!(kernel.start >= 0x5000 + self::kernel("features-hpc-old.zebin", "calls").start);
+    assert_eq!(
+        (layout.base, &*kernel.name, kernel.code.start, kernel.simd_width),
+        (0x5000, "neighbours", 0x5000, Some(16))
+    );
+    assert!(kernel.start >= 0x5000 + self::kernel("features-hpc-old.zebin", "neighbours").start);
 }
 
 #[test]
