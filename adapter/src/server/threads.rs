@@ -65,10 +65,14 @@ impl Roster {
 
 /// What tells a wave apart comes first, since editors cut long names.
 pub fn wave_name(wave: &Wave) -> String {
-    let name = |at: &lanescope_engine::target::Placement| {
-        format!("{} w{} GPU {}", at.group, at.index, kernel_name(&at.dispatch.kernel))
-    };
-    wave.placement.as_ref().map_or_else(|| format!("GPU wave {}", wave.id.0), name)
+    name_with(wave, kernel_name)
+}
+
+fn name_with<'a>(wave: &'a Wave, kernel_name: impl FnOnce(&'a str) -> String) -> String {
+    match &wave.placement {
+        Some(at) => format!("{} w{} GPU {}", at.group, at.index, kernel_name(&at.dispatch.kernel)),
+        None => format!("GPU wave {}", wave.id.0),
+    }
 }
 
 impl Server {
@@ -106,7 +110,10 @@ impl Server {
         rows.sort_by_cached_key(urgency);
         rows.truncate(self.roster.limit);
         rows.sort_unstable();
-        self.roster.listed = rows.iter().map(|row| (Thread::gpu(waves[*row].id), wave_name(&waves[*row]))).collect();
+        let mut kernels = HashMap::new();
+        let mut demangled = |kernel| String::clone(kernels.entry(kernel).or_insert_with(|| kernel_name(kernel)));
+        let named = |row: &usize| (Thread::gpu(waves[*row].id), name_with(&waves[*row], &mut demangled));
+        self.roster.listed = rows.iter().map(named).collect();
 
         let (total, left_out) = (waves.len() + unread, waves.len() + unread - rows.len());
         if std::mem::replace(&mut self.roster.left_out, left_out) != left_out && left_out > 0 {

@@ -174,7 +174,7 @@ impl Session {
         self.flush_logs();
         self.report_warnings();
         let Focus { thread, lane } = stop.focus;
-        self.update_viewpoints(thread.side)?;
+        self.update_viewpoints(thread)?;
         self.run.viewpoints.lanes.insert(thread, lane);
         let mates = if thread.side == Side::Gpu { self.inspector().waves(Side::Gpu)? } else { &[] };
         let stopped: Vec<_> =
@@ -221,15 +221,16 @@ impl Session {
         remarks.into_iter().for_each(|remark| self.notice(remark));
     }
 
-    fn update_viewpoints(&mut self, side: Side) -> Result<()> {
-        let inspector = self.inspector();
+    fn update_viewpoints(&mut self, focused: Thread) -> Result<()> {
+        let (inspector, side) = (self.inspector(), focused.side);
         let mut lanes = self.run.viewpoints.lanes.clone();
         // A wave with a new hit is shown in a lane that hit.
         let fits = |wave: &Wave, lane| wave.hit().is_empty() || wave.hit().contains(lane);
         let is_shown = |thread: &Thread| self.run.shown.threads.contains(thread);
         lanes.retain(|thread, lane| inspector.wave(*thread).is_ok_and(|wave| is_shown(thread) || fits(wave, *lane)));
         let depth_of = |wave: &Wave| {
-            let thread = Thread { side, wave: wave.id };
+            let thread =
+                Some(Thread { side, wave: wave.id }).filter(|thread| *thread == focused || !is_shown(thread))?;
             let depth = self.live_hits(thread, wave).iter().map(|hit| hit.inline_depth).min();
             depth.filter(|depth| *depth > 0).map(|depth| (thread, depth))
         };

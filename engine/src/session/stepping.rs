@@ -215,7 +215,16 @@ impl Session {
         self.snapshot.forget_stacks();
         match step.purpose {
             Purpose::Launch(_) => self.judge_launch(step.lead),
-            Purpose::Step(_) | Purpose::Continue => self.report(Stop { focus: step.lead, reason: Reason::Step }),
+            Purpose::Step(_) | Purpose::Continue => {
+                if thread.side == Side::Gpu {
+                    // The GPU has halted by itself, and a table of thousands of waves is too dear to read twice.
+                    let snapshot = std::mem::take(&mut self.snapshot);
+                    self.halt();
+                    self.snapshot = snapshot;
+                    self.snapshot.forget(Side::Host);
+                }
+                self.report(Stop { focus: step.lead, reason: Reason::Step })
+            }
         }
     }
 

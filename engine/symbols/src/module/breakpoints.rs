@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lanescope_target::Pc;
+use rayon::prelude::*;
 
 use super::Module;
 use crate::function::{Function, Routine, ScopeId};
@@ -138,7 +139,8 @@ impl Module {
             *symbol.name == *name
                 || !symbol.name.contains('.') && names::means_function(name, &names::readable(&symbol.name))
         };
-        candidates.filter(is_meant).collect()
+        // A framework has tens of thousands of instances of one template.
+        candidates.collect::<Vec<_>>().into_par_iter().with_min_len(256).filter(is_meant).collect()
     }
 }
 
