@@ -14,7 +14,7 @@ import pytest
 from harness.cores import dump_of, made_up
 from harness.debugger import number
 from harness.paths import LANESCOPE, PATIENCE_SECONDS
-from harness.programs import execute, host, printed
+from harness.programs import execute, host, printed, stdout_of
 
 SPIN = host("spin")
 CRASH = host("signals", "crash")
@@ -210,6 +210,19 @@ def test_a_wrapper_script_leads_to_the_program(dap, tmp_path, last):
     assert (dap.where(), dap.value("total"), len(dap.threads())) == ("print", 45, 1)
     assert dap.continue_to_exit() == 0
     assert "exec" in last or printed(dap.output("stdout"), "after") == [0]
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [("timeout", "600"), (sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))")],
+    ids=["timeout", "python"],
+)
+def test_a_launcher_leads_to_a_program_with_a_separate_debug_file(dap, tmp_path, launcher):
+    program, stripped, debug_file = host("leaps"), tmp_path / "stripped", tmp_path / "stripped.debug"
+    stdout_of(execute(["objcopy", "--only-keep-debug", program.path, debug_file]))
+    stdout_of(execute(["objcopy", "--strip-debug", f"--add-gnu-debuglink={debug_file}", program.path, stripped]))
+    dap.run_to(replace(program, path=Path(shutil.which(launcher[0]))).with_args(*launcher[1:], stripped), "outer")
+    assert (dap.value("value"), dap.continue_to_exit()) == (4, 0)
 
 
 @pytest.mark.parametrize(("action", "handled"), [("pass", 1), ("ignore", 0)])

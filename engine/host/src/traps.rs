@@ -69,6 +69,10 @@ impl Traps {
         self.table.get(&address).map(|trap| &trap.owners).filter(|owners| owners.any())
     }
 
+    pub fn has_judges(&self) -> bool {
+        self.table.values().any(|trap| trap.owners.judge.is_some())
+    }
+
     pub fn is_planted(&self, address: u64) -> bool {
         self.table.get(&address).is_some_and(|trap| trap.planted)
     }

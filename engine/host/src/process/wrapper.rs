@@ -2,10 +2,12 @@
 //!
 //! While the launched program is a shell, its descendants stay traced as bystanders, which run as if they were not.
 //! The first to exec a program with debug info takes the shell's place. When it ends the shell is taken up again, so the
-//! script finishes, and may start another.
+//! script finishes, and may start another. An interpreter counts as a shell as long as it holds no breakpoint.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use lanescope_target::Event;
 use nix::sys::signal::{Signal, kill};
@@ -18,17 +20,26 @@ use crate::os::map_file;
 use crate::os::ptrace::{self, Motion, Status};
 
 const SHELLS: [&str; 9] = ["sh", "ash", "bash", "busybox", "dash", "fish", "ksh", "tcsh", "zsh"];
+/// Without their version numbers.
+const LAUNCHERS: [&str; 9] = ["flock", "make", "perl", "python", "ruby", "setsid", "time", "timeout", "xargs"];
 
 #[derive(Default)]
 pub struct Wrapper {
-    /// Whether the process that is being debugged is the launched one, and a shell.
-    is_searching: bool,
+    /// What the process that is being debugged is, if it is the launched one.
+    role: Option<Role>,
     /// The launched shell, while another process has its place.
     shell: Option<Pid>,
     bystanders: HashSet<Pid>,
     /// A bystander that waits at its exec event to be followed.
     found: Option<Pid>,
     is_releasing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Shell,
+    /// It may start the real program, or be it.
+    Launcher,
 }
 
 impl Wrapper {
@@ -43,27 +54,46 @@ impl Wrapper {
     }
 }
 
+fn executable(pid: Pid) -> PathBuf {
+    std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default()
+}
+
+/// The system's own debug files do not count, or every tool that a script runs would.
 fn has_debug_info(pid: Pid) -> bool {
+    let is_beside = |name: &[u8]| {
+        let (program, name) = (executable(pid), Path::new(OsStr::from_bytes(name)));
+        [name, &Path::new(".debug").join(name)].iter().any(|path| program.with_file_name(path).is_file())
+    };
+    let is_described = |elf: object::File| {
+        elf.is_64()
+            && (elf.has_debug_symbols() || matches!(elf.gnu_debuglink(), Ok(Some((name, _))) if is_beside(name)))
+    };
     map_file(Path::new(&format!("/proc/{pid}/exe")))
-        .is_ok_and(|file| object::File::parse(&*file).is_ok_and(|elf| elf.is_64() && elf.has_debug_symbols()))
+        .is_ok_and(|file| object::File::parse(&*file).is_ok_and(is_described))
 }
 
 impl Process {
     fn program_name(&self) -> String {
-        let path = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
-        path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        executable(self.pid).file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// For each new program.
     pub(super) fn look_for_shell(&mut self) {
-        self.wrapper.is_searching = matches!(self.origin, Origin::Launched(_))
-            && self.wrapper.shell.is_none()
-            && SHELLS.contains(&self.program_name().as_str());
+        let name = self.program_name();
+        self.wrapper.role = match name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.') {
+            _ if matches!(self.origin, Origin::Attached) || self.wrapper.shell.is_some() => None,
+            name if SHELLS.contains(&name) => Some(Role::Shell),
+            name => LAUNCHERS.contains(&name).then_some(Role::Launcher),
+        };
+    }
+
+    fn is_searching(&self) -> bool {
+        self.wrapper.role.is_some_and(|role| role == Role::Shell || !self.traps.has_judges())
     }
 
     /// Lets a stopped child run, which holds no traps.
     pub(super) fn let_child_go(&mut self, child: Pid) {
-        if self.wrapper.is_searching {
+        if self.is_searching() {
             self.wrapper.bystanders.insert(child);
             ptrace::resume(child, Motion::Run, 0);
         } else {
@@ -113,7 +143,9 @@ impl Process {
             self.wrapper.bystanders.remove(&former);
         }
         self.wrapper.bystanders.insert(pid);
-        if self.wrapper.is_searching && self.wrapper.found.is_none() && has_debug_info(pid) {
+        // An interpreter's workers are copies of itself.
+        let is_new = self.wrapper.found.is_none() && executable(pid) != executable(self.pid);
+        if self.is_searching() && is_new && has_debug_info(pid) {
             self.wrapper.found = Some(pid);
         } else {
             self.move_bystander(pid, 0);
@@ -127,7 +159,7 @@ impl Process {
         }
         self.stop_all();
         let Some(found) = self.wrapper.found.take() else { return };
-        if !self.wrapper.is_searching {
+        if !self.is_searching() {
             return self.move_bystander(found, 0);
         }
         self.remove_all_patches();
@@ -166,7 +198,7 @@ impl Process {
     }
 
     pub(super) fn release_bystanders(&mut self) {
-        (self.wrapper.is_releasing, self.wrapper.is_searching, self.wrapper.shell) = (true, false, None);
+        (self.wrapper.is_releasing, self.wrapper.role, self.wrapper.shell) = (true, None, None);
         if let Some(found) = self.wrapper.found.take() {
             self.move_bystander(found, 0);
         }
