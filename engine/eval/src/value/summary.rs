@@ -8,7 +8,7 @@ use super::children::{Child, Contents};
 use super::sequence::{Sequence, allocation, is_null};
 use crate::run::{Outcome, address_of};
 use crate::scalar::{Scalar, bits_of};
-use crate::types::{Class, Keys, Layout, Pointer, Slots, is_character, is_text, record_of, wide_prefix};
+use crate::types::{Class, Keys, Layout, Pointer, Slots, fields, is_character, is_text, record_of, wide_prefix};
 use crate::{Reader, text};
 
 /// A preview starts no further part once the line is this long.
@@ -68,6 +68,9 @@ impl Line<'_> {
             Class::Opaque if matches!(value.ty.strip().kind(), TypeKind::Float(FloatKind::Quad)) => {
                 self.text += &text::quad(&value.read(self.reader, 0, 16)?);
             }
+            Class::Opaque if let TypeKind::MemberPointer { class, .. } = value.ty.strip().kind() => {
+                self.member_pointer(value, class)?;
+            }
             Class::Opaque => {
                 let size =
                     value.ty.size().filter(|size| (1..=16).contains(size)).ok_or_else(crate::run::unknown_size)?;
@@ -100,6 +103,19 @@ impl Line<'_> {
             }
             _ => digits,
         }
+    }
+
+    /// One to data is an offset. One to a method starts with an address, or with 1 more than an offset in the vtable.
+    fn member_pointer(&mut self, value: &Value, class: &Type) -> Outcome<()> {
+        let word = bits_of(&value.read(self.reader, 0, 8)?) as u64;
+        let member = || fields(class).into_iter().find(|field| field.offset() == Some(word));
+        match (value.ty.size() == Some(8), word) {
+            (true, u64::MAX) | (false, 0) => self.text += "nullptr",
+            (true, _) if let Some(field) = member() => self.text += &format!("&{}::{}", field.owner, field.name),
+            (false, _) if word % 2 == 1 => self.text += &format!("virtual method {}", word / 8),
+            (is_data, _) => self.address(Address::generic(word), !is_data),
+        }
+        Ok(())
     }
 
     fn complex(&mut self, real: &Value, imaginary: &Value) {

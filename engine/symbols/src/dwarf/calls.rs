@@ -106,6 +106,10 @@ impl<'a> Entry<'a> {
 }
 
 impl Dwarf {
+    pub(super) fn is_gccs(&self, unit: usize) -> bool {
+        self.root(unit).and_then(|root| root.text(dw::DW_AT_producer)).is_some_and(|name| name.starts_with("GNU"))
+    }
+
     pub(super) fn function_type(self: &Arc<Self>, entry: &Entry<'_>) -> TypeKind {
         TypeKind::Function {
             result: self.type_named_by(entry),

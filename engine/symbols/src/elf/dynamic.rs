@@ -1,6 +1,7 @@
 //! What the dynamic linker leaves in an x86-64 image: PLT stubs, and the addresses of objects and thread-local blocks.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use lanescope_target::{Inspect, Lane, LaneMask, Register, Space, Unavailable, WaveId};
 use object::read::elf::{ProgramHeader, SectionHeader};
@@ -66,12 +67,16 @@ impl Slots {
     }
 }
 
+fn thread_local_segment(file: &File<'_>) -> Option<elf::ProgramHeader64<LittleEndian>> {
+    file.elf_program_headers().iter().find(|segment| segment.p_type(LittleEndian) == elf::PT_TLS).copied()
+}
+
 fn block_of_program(file: &File<'_>) -> Option<ThreadLocal> {
     let is_pie = |entry: object::read::elf::Dynamic| entry.tag == elf::DT_FLAGS_1 && entry.val & elf::DF_1_PIE.0 != 0;
     if file.kind() != ObjectKind::Executable && !file.elf_dynamic_table().ok()?.iter().any(is_pie) {
         return None;
     }
-    let segment = file.elf_program_headers().iter().find(|segment| segment.p_type(LittleEndian) == elf::PT_TLS)?;
+    let segment = thread_local_segment(file)?;
     let size = segment.p_memsz(LittleEndian).checked_next_multiple_of(segment.p_align(LittleEndian).max(1))?;
     Some(ThreadLocal::Below(size))
 }
@@ -81,6 +86,12 @@ impl Elf {
     pub fn exports(&self, identifier: &str) -> bool {
         let is_it = |name: &str| name == identifier || name.starts_with("_Z") && name.contains(identifier);
         self.file().is_some_and(|file| file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_it)))
+    }
+
+    /// Where the image has the first values of its thread-local variables.
+    pub fn thread_local_image(&self) -> Option<Range<u64>> {
+        let segment = thread_local_segment(&self.file()?)?;
+        Some(span(segment.p_vaddr(LittleEndian), segment.p_memsz(LittleEndian)))
     }
 
     fn slots(&self) -> &Slots {

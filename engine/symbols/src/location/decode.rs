@@ -23,6 +23,10 @@ pub(crate) trait Tables {
         None
     }
 
+    fn constant(&self, index: u64) -> Option<u64> {
+        self.address(index)
+    }
+
     fn base_type(&self, _offset: u64) -> Option<BaseType> {
         None
     }
@@ -257,7 +261,7 @@ impl Decoder<'_> {
                 self.tables.address(input.read_uleb128()?).map_or_else(damaged, Op::Address)
             }
             dw::DW_OP_constx | dw::DW_OP_GNU_const_index => {
-                self.tables.address(input.read_uleb128()?).map_or_else(damaged, Op::Constant)
+                self.tables.constant(input.read_uleb128()?).map_or_else(damaged, Op::Constant)
             }
             dw::DW_OP_const1u => Op::Constant(input.read_u8()?.into()),
             dw::DW_OP_const1s => Op::Constant(input.read_i8()? as u64),
@@ -292,6 +296,17 @@ impl Decoder<'_> {
             dw::DW_OP_regval_type | dw::DW_OP_GNU_regval_type => {
                 let register = input.read_uleb128()?;
                 self.typed(Op::RegisterValue { register, offset: 0 })?
+            }
+            dw::DW_OP_const_type | dw::DW_OP_GNU_const_type => {
+                self.part.typed = self.tables.base_type(input.read_uleb128()?);
+                let size = self.input.read_u8()?;
+                let bytes = self.input.split(size.into())?.slice();
+                match self.part.typed {
+                    Some(BaseType::Float { size: 1..=8 }) => {
+                        Op::Constant(bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+                    }
+                    _ => Op::unsupported(code),
+                }
             }
             dw::DW_OP_deref_type | dw::DW_OP_GNU_deref_type => {
                 input.read_u8().and_then(|size| self.typed(Op::Deref(size)))?
