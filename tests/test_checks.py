@@ -26,6 +26,9 @@ MISTAKES = {
         "sub_group_barrier_too_narrow": "(32,0,0), in another wave",
         "counter_cleared_late": "this atomic write and the write",
         "counter_read_early": "this read and the atomic write",
+        "counter_read_by_the_last": "this read and the atomic write",
+        "counter_reset_early": "this write and the atomic write by work-item (5,0,0)",
+        "flag_changed_by_the_last": "this write and the write",
         "flag_with_no_release": "(0,0,0), in another group",
         "last_group_with_no_fence": "(5,0,0), in another group",
         "flag_with_no_acquire": "(0,0,0), in another group",
@@ -48,6 +51,7 @@ MISTAKES = {
         "unset_index": "decides an address",
         "unset_element": "`table`",
         "unset_local": "local variable",
+        "unset_choice": "`mode`",
         "unset_member": "`first`",
         "unset_component": "`parts`",
         "unset_result": "decides a branch",
@@ -66,6 +70,8 @@ MISTAKES = {
         "negative_root": "sqrt(-1.0) gives NaN",
         "logarithm_of_zero": "log(0.0) gives -inf",
         "overflow": "1e30 * 1e30 gives inf",
+        "masked_row": "-inf - -inf gives NaN",
+        "hip_masked_row": "-inf - -inf gives NaN",
         "one_component": "acos((0.0, 0.5, 2.0, 0.0))",
         "sycl_quotient": "1.0 / 0.0 gives inf",
         "hip_quotient": "0.0 / 0.0 gives NaN",
@@ -98,6 +104,8 @@ CULPRITS = {
     "sub_group_barrier_too_narrow": 63,
     "counter_read_early": 61,
     "hip_two_barriers": 0,
+    "counter_read_by_the_last": 63,
+    "flag_changed_by_the_last": 63,
 }
 
 

@@ -227,6 +227,37 @@ def test_a_seed_gives_an_order_of_its_own_and_always_the_same(new_debugger, chur
     assert results[0] == results[1] != results[2]
 
 
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_breakpoint_that_never_stops_leaves_the_order_alone(new_debugger, churn, seed):
+    plain, trapped = new_debugger(), new_debugger()
+    for dap in (plain, trapped):
+        dap.launch(churn(), scheduleSeed=seed)
+    trapped.break_at("churn-ticket", condition="id == 1000")
+    assert (plain.run_to_exit(), trapped.run_to_exit()) == (0, 0)
+    assert plain.printed("arg0") == trapped.printed("arg0")
+
+
+def test_with_a_seed_a_stop_leaves_the_order_alone(new_debugger, churn):
+    plain, stopped = new_debugger(), new_debugger()
+    plain.launch(churn(), scheduleSeed=7)
+    stop_in(stopped, churn(), "churn-tile", "id == 37 && turn == 1", scheduleSeed=7)
+    assert (plain.run_to_exit(), stopped.continue_to_exit()) == (0, 0)
+    assert plain.printed("arg0") == stopped.printed("arg0")
+
+
+def test_origin_looks_through_a_mapping_and_notices_the_host_s_stores(dap):
+    sources = (FIXTURES / "opencl/mapped.c", FIXTURES / "kernels/history.cl")
+    dap.run_to(Program("mapped", BUILT / "opencl/mapped", sources), "mapped", "copied", "answered")
+    assert "work-item (5,0,0)" in dap.command("/origin view[5]")
+    assert "the host has changed it" in dap.command("/origin view[7]")
+    dap.resume()
+    assert "work-item (5,0,0)" in dap.command("/origin copy[5]")
+    assert "the host has changed it" in dap.refusal("evaluate", expression="/origin copy[7]", context="repl")
+    dap.resume()
+    assert dap.value("words[2]") == 42
+    assert "the host has changed it" in dap.command("/origin words[2]")
+
+
 def test_history_ends_where_the_host_changed_what_the_dispatch_read(dap):
     stop_in(dap, FUNCTOR, "add", "id == 5")
     wave, main = dap.thread, dap.host_threads()[0]["id"]

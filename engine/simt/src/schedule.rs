@@ -84,6 +84,8 @@ struct Cursor {
     quantum: i64,
     /// The state of the random numbers, if waves are shuffled.
     chance: Option<u64>,
+    /// The rest of a turn that a trap or a finding has cut short. Keeping it keeps breakpoints from changing the order.
+    rest: Option<(Member, i64)>,
 }
 
 pub struct Schedule {
@@ -131,9 +133,18 @@ impl Schedule {
             idle_turns: 0,
             spare: None,
             max_groups: plan.max_resident_groups.div_ceil(shares),
-            cursor: Cursor { group: 0, quantum: QUANTUM, chance: Some(setting.seed).filter(|&seed| seed != 0) },
+            cursor: Cursor {
+                group: 0,
+                quantum: QUANTUM,
+                chance: Some(setting.seed).filter(|&seed| seed != 0),
+                rest: None,
+            },
             plan,
         }
+    }
+
+    pub fn is_shuffled(&self) -> bool {
+        self.cursor.chance.is_some()
     }
 
     pub fn is_done(&self) -> bool {
@@ -184,7 +195,12 @@ impl Schedule {
         if self.groups.is_empty() && !self.admit() {
             return Turn::Taken;
         }
-        let (first, slice) = self.shuffle().unwrap_or((self.groups[self.cursor.group].next, SLICE));
+        let rest = self.cursor.rest.take().filter(|&(member, _)| {
+            let seat = self.seat_of(member).filter(|seat| seat.group == self.cursor.group);
+            seat.is_some_and(|seat| self.wave(seat).can_run()) && !is_held(member)
+        });
+        let chosen = rest.map(|(member, fuel)| (member.wave, fuel)).or_else(|| self.shuffle());
+        let (first, slice) = chosen.unwrap_or((self.groups[self.cursor.group].next, SLICE));
         let (index, group) = (self.cursor.group, &self.groups[self.cursor.group]);
         let is_free = |&wave: &usize| group.waves[wave].can_run() && !is_held(Member { group: group.number, wave });
         let Some(wave) = (first..group.waves.len()).chain(0..first).find(is_free) else {
@@ -196,9 +212,13 @@ impl Schedule {
         };
         let (seat, steps) = (Seat { group: index, wave }, group.waves[wave].steps);
         let turn = self.run(seat, slice);
-        self.cursor.quantum -= self.wave(seat).steps - steps;
-        // A wave that passes a trap goes on with its turn.
-        self.group_mut(index).next = wave + usize::from(self.cursor.quantum <= 0 || matches!(turn, Turn::Taken));
+        let used = self.wave(seat).steps - steps;
+        self.cursor.quantum -= used;
+        if used < slice && !matches!(turn, Turn::Taken) {
+            self.cursor.rest = Some((self.member(seat), slice - used));
+            return turn;
+        }
+        self.group_mut(index).next = wave + 1;
         if self.cursor.quantum <= 0 {
             self.give_way();
         }

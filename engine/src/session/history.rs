@@ -55,13 +55,11 @@ impl Session {
         let text = self.inspector().describe_origin(label, &origin);
         if !target.sides.contains(&Side::Gpu) {
             let caveat = "That value was copied back into the host's own memory, where later stores are not recorded";
-            let refusal = format!(
-                "{label} is in the host's own memory, and no copy from the GPU is known to have written it; set a data breakpoint on it"
-            );
-            return if matches!(origin, Origin::Unknown(_)) {
-                Err(Error::Refused(refusal))
-            } else {
-                Ok((format!("{text} {caveat}."), false))
+            return match origin {
+                Origin::Unknown(_) => Err(Error::Refused(format!(
+                    "{text}. It is in the host's own memory, whose stores are not recorded; set a data breakpoint on it"
+                ))),
+                _ => Ok((format!("{text} {caveat}."), false)),
             };
         }
         let (Origin::Kernel { moment: Some(moment), .. }, Some(_)) = (origin, through) else {

@@ -12,6 +12,10 @@ pub fn exponent_mask(bits: u32) -> u64 {
     low_bits(bits - 1) & !low_bits(fraction)
 }
 
+pub fn is_nan(value: u64, bits: u32) -> bool {
+    value & low_bits(bits - 1) > exponent_mask(bits)
+}
+
 pub fn spell(value: u64, bits: u32) -> String {
     match bits {
         16 => format!("{:?}", half::f16::from_bits(value as u16)),
@@ -27,5 +31,6 @@ pub fn describe(operation: &str, operands: &[String], result: &str) -> String {
         "converting" => format!("converting {}", operands.concat()),
         name => format!("{name}({})", operands.join(", ")),
     };
-    format!("{expression} gives {result}, from finite operands")
+    let are_finite = operands.iter().all(|operand| !operand.contains("inf"));
+    format!("{expression} gives {result}{}", if are_finite { ", from finite operands" } else { "" })
 }

@@ -214,16 +214,19 @@ impl Order {
     }
 
     fn has_seen(&self, item: &Item, earlier: Stamp, location: Location) -> bool {
-        // All see the atomic accesses to one location in one order, so the last to count may reset a counter.
-        let chains = if location.is_local { &self.group.chains } else { &self.chains };
-        let is_coherent =
-            || chains.get(&location.address).is_some_and(|chain| item.observed.of(chain.number) > earlier.clock);
         let is_acquired = |release: &Release| {
             release.covers > earlier.clock && item.acquired.of(release.chain) >= release.at.max(earlier.clock + 1)
         };
-        let mut releases = LEVELS.iter().filter_map(|&level| self.released.get(&self.key(level, earlier.item)));
-        item.acquired.latest > earlier.clock && releases.any(|releases| releases.iter().any(is_acquired))
-            || earlier.is_atomic() && is_coherent()
+        // A fence releases what came before an atomic write. Taking that write with it lets the last to count reset the counter.
+        let chains = if location.is_local { &self.group.chains } else { &self.chains };
+        let is_its_own = |release: &Release| {
+            chains.get(&location.address).is_some_and(|chain| chain.number == release.chain)
+                && item.acquired.of(release.chain) > earlier.clock
+        };
+        let releases = |level| self.released.get(&self.key(level, earlier.item)).into_iter().flatten();
+        item.acquired.latest > earlier.clock
+            && (LEVELS.into_iter().flat_map(releases).any(is_acquired)
+                || earlier.is_atomic() && releases(Level::Item).any(is_its_own))
     }
 
     fn key(&self, level: Level, item: u32) -> u64 {

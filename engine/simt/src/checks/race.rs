@@ -193,8 +193,10 @@ impl Races {
         let is_ordered = |earlier: Stamp| order.precedes(earlier, touch.lane, touch.location);
         let shelves = match (is_known, touch.writes) {
             (true, _) => &[][..],
-            (false, true) => &[Shelf::Read, Shelf::OtherRead, Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write],
-            (false, false) => &[Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write],
+            (false, true) => {
+                &[Shelf::Read, Shelf::OtherRead, Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write, Shelf::OtherWrite]
+            }
+            (false, false) => &[Shelf::Atomic, Shelf::OtherAtomic, Shelf::Write, Shelf::OtherWrite],
         };
         for cell in page.cells(bytes) {
             for &shelf in shelves {
@@ -206,7 +208,8 @@ impl Races {
                 }
             }
             let (shelf, other) = match (touch.writes, touch.atomic) {
-                (true, None) => (Shelf::Write, None),
+                // Only a write of the same value, or a race that has been reported, replaces one that is not ordered.
+                (true, None) => (Shelf::Write, is_known.then_some(Shelf::OtherWrite)),
                 (true, Some(_)) => (Shelf::Atomic, Some(Shelf::OtherAtomic)),
                 (false, _) => (Shelf::Read, Some(Shelf::OtherRead)),
             };

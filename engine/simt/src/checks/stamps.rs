@@ -25,7 +25,7 @@ impl Stamp {
     }
 }
 
-/// The stamps that a cell keeps. Of reads and of atomic writes it keeps two, the latest and one that is not ordered
+/// The stamps that a cell keeps. Of each kind of access it keeps two, the latest and one that is not ordered
 /// before it, so that whoever comes next differs from at least one.
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -34,12 +34,13 @@ pub enum Shelf {
     OtherRead,
     Atomic,
     OtherAtomic,
+    OtherWrite,
 }
 
 /// A cell covers a word, or a byte once the page has seen a narrower access. A shelf takes room when it is first used.
 pub struct Page {
     shift: u32,
-    shelves: [Vec<Stamp>; 5],
+    shelves: [Vec<Stamp>; 6],
 }
 
 impl Default for Page {

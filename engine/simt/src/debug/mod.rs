@@ -243,10 +243,12 @@ impl Machine {
                 self.finished.pop_front();
             }
             self.finished.push_back(Progress { resident: 0, ..run.progress() });
-            for finding in &run.findings {
+            for (number, finding) in (1..).zip(&run.findings) {
                 let count = finding.key.map_or(1, |key| run.schedule.observer.tally.count(key));
                 if count > 1 {
-                    self.report(Event::Notice(format!("This came up {count} times in the dispatch: {finding}")));
+                    self.report(Event::Notice(format!(
+                        "Finding {number} of the dispatch came up {count} times: {finding}"
+                    )));
                 }
             }
             if let Some(record) = run.record.take() {

@@ -66,13 +66,17 @@ impl Machine {
         let run = &mut self.runs[index];
         let is_replay = run.is_in_past();
         if self.stops_at_launch && !is_replay && !run.has_begun() && run.schedule.admit() {
-            while run.schedule.admit() {}
+            while !run.schedule.is_shuffled() && run.schedule.admit() {}
             run.give_cause(Seat { group: 0, wave: 0 }, Cause::Launch);
             return self.stop(Event::Stopped);
         }
         match if is_replay { self.replay(index, SLICE) } else { run.advance(&self.parked, None) } {
             Turn::Trap(seat) if self.hold_at_trap(index, seat) => {
                 let schedule = &self.runs[index].schedule;
+                // Letting others arrive would change the order that the seed was chosen for.
+                if schedule.is_shuffled() {
+                    return self.stop(Event::Stopped);
+                }
                 let groups = schedule.plan.group_count.volume().min(schedule.plan.max_resident_groups as u64);
                 let share = TOTAL_ALLOWANCE
                     / (groups * schedule.plan.waves_per_group).min(DEFAULT_RESIDENT_WAVES.into()) as i64;

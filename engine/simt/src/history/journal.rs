@@ -1,5 +1,6 @@
 //! Writes to global memory, with what they replaced.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use lanescope_target::{Lane, LaneMask};
@@ -50,12 +51,16 @@ pub struct Write {
     pub writer: Option<(Member, Lane, u32)>,
     pub bytes: Range<u64>,
     pub value: u64,
+    /// Whether going back has found another value there, which the host or another dispatch wrote.
+    pub was_replaced: bool,
 }
 
 #[derive(Default)]
 pub struct Journal {
     entries: Vec<Entry>,
     words: Vec<u64>,
+    /// Where the values start that an undo did not find in memory.
+    replaced: BTreeSet<usize>,
     /// Sums what was read from global memory. A replay that comes to another sum has read something else.
     pub digest: u64,
 }
@@ -70,7 +75,7 @@ impl Journal {
         let room = |used: usize| used + used / 8;
         let (entries, words) =
             (Vec::with_capacity(room(self.entries.len())), Vec::with_capacity(room(self.words.len())));
-        Self { entries, words, digest: 0 }
+        Self { entries, words, ..Self::default() }
     }
 
     /// Of what it holds, without the room for more.
@@ -135,6 +140,7 @@ impl Journal {
         let offset = self.words.len();
         self.entries.extend(later.entries.into_iter().map(|entry| Entry { start: entry.start + offset, ..entry }));
         self.words.extend(later.words);
+        self.replaced.extend(later.replaced.iter().map(|start| start + offset));
         self.digest = self.digest.wrapping_add(later.digest);
         self.shrink();
     }
@@ -144,12 +150,15 @@ impl Journal {
         for entry in self.entries.iter().rev() {
             for index in (0..entry.lanes.count()).rev() {
                 let address = entry.address(&self.words, index);
-                let words = &mut self.words[entry.value_words(index)];
-                let (old, _) = unpack(words);
-                match (memory.exchange(address, entry.size, old), words) {
-                    (Some(found), [_, new]) => *new = found,
-                    (Some(found), [both]) => *both = old | found << 32,
-                    _ => {}
+                let place = entry.value_words(index);
+                let (old, new) = unpack(&self.words[place.clone()]);
+                let Some(found) = memory.exchange(address, entry.size, old) else { continue };
+                if found != new & low_bits(8 * u32::from(entry.size)) {
+                    self.replaced.insert(place.start);
+                }
+                match &mut self.words[place] {
+                    [_, new] => *new = found,
+                    both => both.fill(old | found << 32),
                 }
             }
         }
@@ -178,7 +187,9 @@ impl Journal {
                 (Member { group: entry.group, wave: entry.wave.into() }, entry.address(&self.words, index));
             let writer =
                 entry.lanes.iter().nth(index).filter(|_| entry.op != u32::MAX).map(|lane| (member, lane, entry.op));
-            Some(Write { writer, bytes: start..start + size, value: unpack(&self.words[entry.value_words(index)]).1 })
+            let place = entry.value_words(index);
+            let (was_replaced, (_, value)) = (self.replaced.contains(&place.start), unpack(&self.words[place]));
+            Some(Write { writer, bytes: start..start + size, value, was_replaced })
         })
     }
 }

@@ -31,6 +31,18 @@ enum Entry {
     Dispatch(Arc<Plan>, Vec<Journal>, bool),
 }
 
+impl Entry {
+    fn may_have_changed(&self, bytes: &Range<u64>) -> bool {
+        match self {
+            Self::Allocation(range) => range.start < bytes.end && bytes.start < range.end,
+            Self::Transfer(Transfer { to, size, .. }, _) => *to < bytes.end && bytes.start < to.saturating_add(*size),
+            Self::Dispatch(_, journals, is_complete) => {
+                !is_complete || journals.iter().any(|journal| journal.last_write(bytes).is_some())
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Ledger {
     /// Oldest first, each with its size.
@@ -47,6 +59,10 @@ impl Ledger {
     }
 
     pub fn transferred(&mut self, transfer: Transfer, memory: &GlobalMemory) {
+        // Mapping a buffer that the program can already reach moves nothing.
+        if transfer.from == Some(transfer.to) {
+            return;
+        }
         let reads_back =
             memory.find(transfer.to).is_none() && transfer.from.is_some_and(|from| memory.find(from).is_some());
         let size = transfer.call.len() + size_of_val(transfer.stack.as_slice());
@@ -79,23 +95,22 @@ impl Ledger {
 
     /// A copy into the program's own memory is followed back to what wrote its source.
     pub fn origin(&self, mut bytes: Range<u64>, memory: &GlobalMemory) -> Origin {
-        // Once a copy is followed, memory no longer shows what was read.
         let mut memory = Some(memory);
-        for (entry, _) in self.entries.iter().rev() {
+        for (index, (entry, _)) in self.entries.iter().enumerate().rev() {
             match entry {
                 Entry::Allocation(range) if range.contains(&bytes.start) => {
                     return Origin::Unknown("no kernel or copy has written it since it was allocated".into());
                 }
                 Entry::Transfer(Transfer { call, to, from, size, stack }, reads_back)
-                    if *to < bytes.end && bytes.start < to.saturating_add(*size) =>
+                    if entry.may_have_changed(&bytes) =>
                 {
                     let Some(from) = from.filter(|_| *reads_back) else {
                         return Origin::Host { call: call.clone(), stack: stack.clone() };
                     };
-                    (bytes, memory) = (
-                        from + bytes.start.saturating_sub(*to)..from.saturating_add((bytes.end - to).min(*size)),
-                        None,
-                    );
+                    bytes = from + bytes.start.saturating_sub(*to)..from.saturating_add((bytes.end - to).min(*size));
+                    // Memory shows what was read only if nothing has changed it since.
+                    memory = memory
+                        .filter(|_| !self.entries.range(index..).any(|(later, _)| later.may_have_changed(&bytes)));
                 }
                 Entry::Dispatch(plan, journals, is_complete) => {
                     match journals.iter().rev().find_map(|journal| journal.last_write(&bytes)) {
@@ -121,10 +136,12 @@ impl Ledger {
         };
         let dispatch = plan.dispatch.clone();
         match write.writer {
-            _ if !write.bytes.clone().zip(write.value.to_le_bytes()).all(is_kept) => Origin::Unknown(format!(
-                "the host has changed it since launch {} of {} wrote it",
-                dispatch.ordinal, dispatch.kernel
-            )),
+            _ if write.was_replaced || !write.bytes.clone().zip(write.value.to_le_bytes()).all(is_kept) => {
+                Origin::Unknown(format!(
+                    "the host has changed it since launch {} of {} wrote it",
+                    dispatch.ordinal, dispatch.kernel
+                ))
+            }
             None => Self::edited(),
             Some((member, lane, op)) => Origin::Kernel {
                 dispatch,

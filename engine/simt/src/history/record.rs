@@ -6,8 +6,11 @@ use super::Journal;
 use crate::observer::{Member, Spot};
 use crate::schedule::{Schedule, Seat, Snapshot, Step, Turn};
 
-/// How many instructions lie between two new checkpoints. A step back replays about twice as many.
-const SPACING: i64 = 1 << 18;
+/// How many instructions lie between two new checkpoints, at least and at most. A step back replays about twice as many.
+const SPACING: (i64, i64) = (1 << 16, 1 << 19);
+
+/// Between those, a checkpoint waits until copying its groups is a small part of the work.
+const BYTES_PER_INSTRUCTION: usize = 2;
 
 /// Checkpoints are thinned until this many lie between two. After that the oldest are dropped.
 const WIDEST_SPACING: i64 = 1 << 25;
@@ -82,7 +85,9 @@ impl Record {
     pub fn tend(&mut self, schedule: &mut Schedule) -> bool {
         let size =
             schedule.observer.journal.as_ref().map_or(0, Journal::used) + schedule.steps.len() * size_of::<Step>();
-        let is_due = self.past.is_none() && (schedule.logged >= SPACING || size > self.budget / 16);
+        let copied = self.intervals.back().map_or(0, |latest| latest.state_size);
+        let spacing = ((copied / BYTES_PER_INSTRUCTION) as i64).clamp(SPACING.0, SPACING.1);
+        let is_due = self.past.is_none() && (schedule.logged >= spacing || size > self.budget / 16);
         if is_due {
             self.checkpoint(schedule, None);
         }

@@ -17,6 +17,9 @@ const FUNCTIONS: [&str; 3] = [
     "fma mad fmuladd",
 ];
 
+/// Words of the opcodes that the compiler builds longer sequences around.
+const SPELLED_OUT: [&str; 9] = ["sqrt", "rsq", "log", "exp", "trunc", "floor", "rndne", "fract", "class"];
+
 /// A function of AMD's device libraries.
 pub struct Routine {
     pub name: String,
@@ -45,7 +48,8 @@ pub enum Expansion {
 pub enum Role {
     /// It computes no float, or only a part of one.
     Quiet,
-    Operation,
+    /// Unless it `is_alone`, it may be in the tail of an idiom, where infinities come and go.
+    Operation { is_alone: bool },
     /// The comparison that has the argument as its first source.
     Opens(Expansion),
     /// The first instruction of a function of the library.
@@ -76,7 +80,8 @@ impl Idioms {
             let is_integer_division = opcode.name == "v_rcp_iflag_f32";
             opcode.result.is_float() && opcode.sources.iter().any(|kind| kind.is_float()) && !is_integer_division
         };
-        let role = |instruction| if computes_float(instruction) { Role::Operation } else { Role::Quiet };
+        let role =
+            |instruction| if computes_float(instruction) { Role::Operation { is_alone: true } } else { Role::Quiet };
         let (mut roles, mut start): (Vec<_>, _) = (instructions.iter().map(role).collect(), 0);
         // Nothing but spills comes in the middle of an idiom.
         let is_boundary = |instruction: &Instruction| match instruction.opcode.effect {
@@ -85,6 +90,11 @@ impl Idioms {
             _ => false,
         };
         for stretch in instructions.split_inclusive(is_boundary) {
+            if stretch.iter().any(|instruction| SPELLED_OUT.iter().any(|word| instruction.opcode.name.contains(word))) {
+                let own =
+                    roles[start..][..stretch.len()].iter_mut().filter(|role| matches!(role, Role::Operation { .. }));
+                own.for_each(|role| *role = Role::Operation { is_alone: false });
+            }
             (0..stretch.len()).for_each(|at| mark(stretch, at, &mut roles[start..][..stretch.len()]));
             start += stretch.len();
         }

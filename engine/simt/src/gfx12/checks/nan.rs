@@ -3,7 +3,7 @@
 use lanescope_target::{LaneMask, Pc};
 
 use super::idioms::{Expansion, Function, Idioms, Role};
-use crate::checks::nan::{describe, exponent_mask, spell};
+use crate::checks::nan::{describe, exponent_mask, is_nan, spell};
 use crate::gfx12::alu;
 use crate::gfx12::instruction::{Encoding, Instruction};
 use crate::gfx12::maths::joined;
@@ -41,6 +41,10 @@ impl Floats {
         (0..LANES).fold(0, |lanes, lane| lanes | u32::from(self.bits(lane) & mask == mask) << lane)
     }
 
+    fn nans(&self) -> u32 {
+        (0..LANES).fold(0, |lanes, lane| lanes | u32::from(is_nan(self.bits(lane), self.width())) << lane)
+    }
+
     fn spell(&self, lane: usize) -> String {
         spell(self.bits(lane), self.width())
     }
@@ -56,6 +60,8 @@ pub struct LibraryCall {
 
 struct Judge<'a, 'b> {
     lanes: u32,
+    /// Whether a NaN from an infinity counts too.
+    heeds_infinities: bool,
     wave: &'a WaveState,
     context: &'a mut Context<'b>,
 }
@@ -68,7 +74,8 @@ pub fn check(
     wave: &WaveState,
     context: &mut Context<'_>,
 ) -> Result<(), Fault> {
-    let (instruction, mut judge) = (&text.instructions[op as usize], Judge { lanes: registers.active, wave, context });
+    let instruction = &text.instructions[op as usize];
+    let mut judge = Judge { lanes: registers.active, heeds_infinities: true, wave, context };
     if let Some(LibraryCall { function, operands, .. }) =
         registers.library_call.as_deref().filter(|call| call.returns_to == op)
     {
@@ -76,7 +83,9 @@ pub fn check(
         registers.library_call = None;
     }
     match (idioms.roles[op as usize], instruction.opcode.effect) {
-        (Role::Operation, _) => judge.instruction(instruction, registers),
+        (Role::Operation { is_alone }, _) => {
+            Judge { heeds_infinities: is_alone, ..judge }.instruction(instruction, registers)
+        }
         (Role::Opens(expansion), _) => judge.expansion(expansion, instruction, registers),
         (_, Effect::Control(Control::SwapPc)) if !idioms.is_in_library[op as usize] => {
             let target = text.op_at(Pc(registers.read(instruction.sources[0], Type::B64, instruction.literal)));
@@ -112,6 +121,8 @@ impl Judge<'_, '_> {
     fn operation(&mut self, name: &str, operands: &[Floats], result: Floats) -> Result<(), Fault> {
         let lanes =
             operands.iter().fold(self.lanes & result.not_finite(), |lanes, operand| lanes & !operand.not_finite());
+        let nans = if self.heeds_infinities { self.lanes & result.nans() } else { 0 };
+        let lanes = lanes | operands.iter().fold(nans, |lanes, operand| lanes & !operand.nans());
         let (lanes, lane) = (LaneMask(lanes.into()), lanes.trailing_zeros() as usize);
         if lanes.is_empty() {
             return Ok(());

@@ -58,8 +58,9 @@ impl Decoder<'_> {
         let inputs = self.operands(ids)?;
         let first = inputs.first()?;
         let saturates = self.module.decoration(id, Decoration::SaturatedConversion).is_some();
-        // A bit-field is set by masking its word and merging the new bits in.
-        let merges = op == Op::BitwiseOr && ids.first().is_some_and(|id| self.body.masked.contains(id));
+        // A bit-field is set by masking its word and merging the new bits in, and a flag by merging a constant.
+        let is_field = |id: &u32| self.body.masked.contains(id) || self.module.global(*id).is_some();
+        let merges = op == Op::BitwiseOr && ids.iter().any(is_field);
         let spread = if merges || matches!(op, Op::Select | Op::LogicalAnd | Op::LogicalOr) {
             Spread::Either
         } else {
@@ -104,6 +105,13 @@ impl Decoder<'_> {
     ) -> Option<Action> {
         Loop { out: out.slot, inputs: &self.operands(inputs)?, spread: Spread::Any }.take(function)
     }
+}
+
+/// The library's `select` and `bitselect`, which pass one of their first two operands over.
+pub fn choose(function: fn(u64, u64, u64) -> u64, out: Slot, inputs: &[Operand]) -> Option<Action> {
+    let [a, b, condition] = inputs else { return None };
+    let inputs = &[condition, a, b].map(Operand::clone);
+    Loop { out, inputs, spread: Spread::Either }.take(move |[condition, a, b]| function(a, b, condition))
 }
 
 /// Calls a function of the library in each lane.

@@ -3,7 +3,7 @@
 use lanescope_target::LaneMask;
 
 use super::Operand;
-use crate::checks::nan::{describe, exponent_mask, spell};
+use crate::checks::nan::{describe, exponent_mask, is_nan, spell};
 use crate::columns::Slot;
 use crate::spirv::types::{Kind, Type};
 use crate::wave::{Context, Fault, WaveState};
@@ -35,12 +35,16 @@ impl FloatOperation {
                 all | wave.columns.select(lanes, column, |value| value & mask == mask)
             })
         };
-        let mut lanes = not_finite(wave.paths.active, self.out);
-        for &input in &self.inputs {
-            if !lanes.is_empty() {
-                lanes -= not_finite(lanes, input);
-            }
+        let odd = not_finite(wave.paths.active, self.out);
+        if odd.is_empty() {
+            return Ok(());
         }
+        let nans = |lanes: LaneMask, (slot, bits): (Slot, u32)| {
+            let each = slot.iter().map(|column| wave.columns.select(lanes, column, |value| is_nan(value, bits)));
+            each.fold(LaneMask::NONE, |all, lanes| all | lanes)
+        };
+        let lanes = self.inputs.iter().fold(odd, |lanes, &input| lanes - not_finite(lanes, input))
+            | self.inputs.iter().fold(nans(odd, self.out), |lanes, &input| lanes - nans(lanes, input));
         let Some(lane) = lanes.lowest() else { return Ok(()) };
         context.made_nan(wave, lanes, || {
             let value = |(slot, bits): (Slot, u32)| {

@@ -52,6 +52,9 @@ impl Decoder<'_> {
                     Function::Pair(function, second) => {
                         self.pair(function, second, out.slot, &inputs, pointer?.slot.first)
                     }
+                    Function::Each(choice) if matches!(function, Std::select | Std::bitselect) => {
+                        compute::choose(choice, out.slot, &inputs)
+                    }
                     resolved => {
                         self.watch_float(|| format!("{function:?}"), out, &inputs);
                         compute::apply(resolved, out.slot, &inputs)
