@@ -47,6 +47,10 @@ impl Session {
             }
             Residence::Waiting | Residence::Absent => {}
         }
+        // Looking for the work-item may have brought more hits to light, and this run passes them all.
+        let hits = inspector.waves(Side::Gpu)?.iter().filter(|wave| !wave.hit().is_empty());
+        let hits: Vec<Thread> = hits.map(|wave| Thread::gpu(wave.id)).collect();
+        self.run.shown.threads.extend(hits);
         let request = BreakpointRequest::at(line_of(&frame).unwrap_or(Location::Instruction(frame.pc())));
         self.breakpoints.replace(&Group::RunTo, vec![request], Some(item), &self.debuggee, &self.sources);
         *self.breakpoints.ledger.muted.write() = Some(dispatch.id);

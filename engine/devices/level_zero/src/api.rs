@@ -340,7 +340,7 @@ pub fn with_variable<T>(name: &str, value: &str, work: impl FnOnce() -> T) -> T 
     // SAFETY: the debugger's other threads read the environment only through std, which locks it.
     unsafe { std::env::set_var(name, value) };
     let outcome = work();
-    // SAFETY: as above. The driver has read its settings by now, and starts its threads only at an attach.
+    // SAFETY: as above. The driver reads its settings while it starts, which is over by now.
     unsafe { before.map_or_else(|| std::env::remove_var(name), |before| std::env::set_var(name, before)) };
     outcome
 }

@@ -65,7 +65,7 @@ impl State {
         let is_first_of_launch = is_entering && std::mem::take(&mut launch.is_unannounced);
         let placement = Placement { dispatch: launch.dispatch.clone(), group, index };
         let is_new_dispatch = Some(placement.dispatch.id) > newest;
-        let at_barrier = !has_arrived && self.code.instruction(pc).is_some_and(|next| next.waits_at_barrier());
+        let at_barrier = !has_arrived && self.code.module_at(pc).and_then(|module| module.beyond_barrier(pc)).is_some();
         let id = self.name(thread, &placement);
         let wave = Wave { id, placement: Some(placement), width, live, active, pc, at_barrier, cause: None };
         Ok(Found { wave, is_first_of_launch, is_new_dispatch })

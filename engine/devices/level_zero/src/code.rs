@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use lanescope_target::{Error, Image, ImageData, ModuleId, Pc, Result};
 
-use crate::isa::{Generation, Instruction};
+use crate::isa::{self, Generation, Instruction};
 use crate::memory::{self, ADDRESS_BITS};
 use crate::sys::{DebugEvent, Slot};
 use crate::tile::{Tile, TileId};
@@ -174,9 +174,14 @@ impl Module {
 
     /// From `start` to the end of its section.
     pub fn instructions(&self, start: Pc) -> impl Iterator<Item = (Pc, Instruction<'_>)> {
-        crate::isa::instructions(self.bytes(start), self.generation).scan(start, |pc, instruction| {
+        isa::instructions(self.bytes(start), self.generation).scan(start, |pc, instruction| {
             Some((std::mem::replace(pc, Pc(pc.0 + instruction.bytes().len() as u64)), instruction))
         })
+    }
+
+    /// If a thread at `pc` waits for a barrier, the address at which it comes out.
+    pub fn beyond_barrier(&self, pc: Pc) -> Option<Pc> {
+        isa::barrier_wait(self.bytes(pc), self.generation).map(|length| Pc(pc.0 + length as u64))
     }
 
     /// Those of the kernel at `entry`, and of the functions that kernels share.

@@ -12,6 +12,9 @@ use crate::thread::Thread;
 
 /// The driver itself gives the threads two seconds.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_millis(2);
+/// A thread that is missed then stays halted for good.
+const SILENCE_BEFORE_DETACH: Duration = Duration::from_millis(100);
 const PAUSE_BETWEEN_POLLS: Duration = Duration::from_micros(200);
 /// So many threads are judged before the engine's requests have a turn.
 const BATCH: usize = 64;
@@ -119,12 +122,26 @@ impl Session {
             let answer = self.state.tile_mut(id)?.interrupt();
             self.unless_lost(id, answer)?;
         }
+        let was_interrupted = self.state.tiles.values().any(|tile| tile.awaits_interrupt);
         if !self.await_events(INTERRUPT_PATIENCE, |state| state.tiles.values().any(|tile| tile.awaits_interrupt))? {
             self.state.tiles.values_mut().for_each(|tile| tile.awaits_interrupt = false);
             self.say_once("The Intel GPU does not answer an interrupt. Its threads may still be running.".into());
         }
+        if was_interrupted {
+            self.take_stragglers(SILENCE)?;
+        }
         step.map(|step| self.wind_up(step)).transpose()?;
         self.state.set_marks(BTreeSet::new())
+    }
+
+    /// The driver answers an interrupt before it tells of the threads that stopped by themselves, and marks no end.
+    fn take_stragglers(&mut self, silence: Duration) -> Result<()> {
+        self.take_events()?;
+        std::thread::sleep(silence);
+        while self.take_events()? {
+            std::thread::sleep(silence);
+        }
+        Ok(())
     }
 
     /// Takes events until it is no longer `waiting`, and returns whether that came in time.
@@ -158,6 +175,9 @@ impl Session {
         // A thread that met a trap just before it went may not have been reported yet.
         self.state.tiles.values_mut().for_each(|tile| tile.is_free = true);
         self.halt()?;
+        if self.state.tiles.values().any(|tile| tile.is_used) {
+            self.take_stragglers(SILENCE_BEFORE_DETACH)?;
+        }
         self.parked.clear();
         self.release_residents(|_| true)?;
         while let Some(thread) = self.next_unread() {

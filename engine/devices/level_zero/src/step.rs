@@ -62,7 +62,7 @@ fn end_of_stretch(module: &Module, start: Pc, is_goal: impl Fn(Pc) -> bool) -> O
     let pairs = module.instructions(start).zip(module.instructions(start).skip(1));
     let mut stoppable = pairs.filter(|((_, before), _)| !before.is_atomic()).map(|(_, next)| next);
     let ends = |(pc, next): &(Pc, Instruction)| {
-        is_goal(*pc) || next.is_branch() || next.ends_thread() || next.waits_at_barrier()
+        is_goal(*pc) || next.is_branch() || next.ends_thread() || module.beyond_barrier(*pc).is_some()
     };
     stoppable.find(ends).map(|(pc, _)| pc)
 }
@@ -94,14 +94,15 @@ impl Session {
         if here.ends_thread() {
             return Ok(Move::End);
         }
-        if here.waits_at_barrier() {
-            return Ok(Move::Barrier(next));
+        if let Some(beyond) = module.beyond_barrier(wave.pc) {
+            return Ok(Move::Barrier(beyond));
         }
         if let Some(goals) = following.goals() {
             let entry = self.state.entry(wave.id).unwrap_or(wave.pc);
             let modules = self.state.code.module_at(entry).into_iter().chain([module]);
             let code = modules.flat_map(|module| module.reachable(entry).map(move |found| (module, found)));
-            let landmarks = code.filter(|(_, (_, found))| found.ends_thread() || found.waits_at_barrier());
+            let landmarks =
+                code.filter(|(module, (pc, found))| found.ends_thread() || module.beyond_barrier(*pc).is_some());
             let goals = goals.iter().filter_map(|goal| Some((self.state.code.module_at(*goal)?, *goal)));
             let places = goals.chain(landmarks.map(|(module, (pc, _))| (module, pc)));
             return Ok(Move::Until(places.filter_map(|(module, pc)| module.trappable(pc)).collect()));
@@ -266,6 +267,8 @@ impl Session {
 
     /// Everything has been interrupted. The lead and its mates stay in the table, and the lead may have got there.
     pub fn wind_up(&mut self, step: Step) -> Result<()> {
+        let is_untold = |state: &State| state.tiles.get(&step.tile).is_some_and(|tile| !tile.is_stopped(step.slot));
+        self.await_events(GATHERING, is_untold)?;
         for slot in step.crossing.iter().flat_map(|crossing| &crossing.mates).chain([&step.slot]) {
             let tile = self.state.tiles.get(&step.tile);
             if tile.is_some_and(|tile| tile.arrived.contains(slot) || tile.interrupted.contains(slot))

@@ -102,7 +102,7 @@ impl Tile {
         self.arrived.len() + self.interrupted.len()
     }
 
-    fn is_accounted_for(&self, slot: Slot) -> bool {
+    pub fn is_stopped(&self, slot: Slot) -> bool {
         [&self.arrived, &self.interrupted, &self.read, &self.ended, &self.ready].iter().any(|set| set.contains(&slot))
     }
 
@@ -110,13 +110,13 @@ impl Tile {
     pub fn note_stopped(&mut self, slots: Slot) -> Answer {
         if slots.is_single() {
             self.loose.remove(&slots);
-            if self.interrupted.remove(&slots) || !self.is_accounted_for(slots) {
+            if self.interrupted.remove(&slots) || !self.is_stopped(slots) {
                 self.arrived.insert(slots);
             }
             return Ok(());
         }
         for slot in self.site.part.slots().filter(|slot| slots.covers(*slot)) {
-            if !self.is_accounted_for(slot) && self.is_stopped(slot)? {
+            if !self.is_stopped(slot) && self.probe(slot)? {
                 self.loose.remove(&slot);
                 self.interrupted.insert(slot);
             }
@@ -124,7 +124,7 @@ impl Tile {
         Ok(())
     }
 
-    fn is_stopped(&self, slot: Slot) -> Answer<bool> {
+    fn probe(&self, slot: Slot) -> Answer<bool> {
         let answer = match (self.driver.probe(slot), self.register_set(registers::CR0.set)) {
             // The call is new in Level Zero 1.5.
             (Err(refusal), Some(control)) if refusal.is_unsupported() => {

@@ -8,8 +8,8 @@ use crate::environment;
 use crate::gpu::Gpu;
 use crate::inventory::Inventory;
 
-const RUNTIMES: [&str; 4] = ["libze_loader.so", "libsycl.so", "libomptarget.so", "libOpenCL.so"];
-/// The last is Intel's OpenCL driver, whose kernels Level Zero debugs too.
+const RUNTIMES: [&str; 3] = ["libze_loader.so", "libsycl.so", "libomptarget.so"];
+/// The last is Intel's OpenCL driver, whose kernels Level Zero debugs only behind a switch of the user's.
 const DRIVERS: [&str; 3] = ["libze_loader.so", "libze_intel_gpu.so", "libigdrcl.so"];
 
 pub struct LevelZero;
@@ -40,10 +40,6 @@ impl Vendor for LevelZero {
         let ImageData::ElfFile(path) = &image.data else { return false };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         DRIVERS.iter().any(|driver| name.starts_with(driver))
-    }
-
-    fn loops_mid_line(&self) -> bool {
-        true
     }
 
     fn start(&self, joining: &Joining) -> Result<Box<dyn Device>> {
