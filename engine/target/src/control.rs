@@ -105,11 +105,9 @@ pub struct Lead {
     pub stride: Stride,
 }
 
-/// How far the lead lane goes. All but `Rejoin` run at least one of its instructions.
+/// How far the lead lane goes. Each runs at least one of its instructions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stride {
-    /// Only until the lane is active.
-    Rejoin,
     Instruction,
     /// Until it is outside this range, be it through a call, a return or a jump.
     Within(Range<Pc>),

@@ -163,7 +163,7 @@ impl Process {
             Stride::Instruction => moved,
             Stride::Within(range) => moved && !range.contains(&Pc(pc)),
             Stride::To(targets) => targets.contains(&Pc(pc)) && !(rejoined && came_back),
-            _ => false,
+            Stride::Free => false,
         };
         is_done.then_some(Cause::Stepped)
     }
