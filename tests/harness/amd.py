@@ -28,7 +28,7 @@ class Settings:
     minor_version: int = 77
     # Whether the library can debug each GPU. The last one runs the kernels.
     agents: Sequence[bool] = (True,)
-    # At how many places waves can step over a trap at once.
+    # At how many places waves can step over a trap at once. With 0, it is an error to try.
     step_buffers: int = 2
     longest_transfer: int = 4096
     # How many instructions each wave runs between two looks of the debugger.
@@ -42,6 +42,8 @@ class Settings:
     loads_from_memory: bool = False
     is_restricted: bool = False
     knows_dispatches: bool = True
+    # Whether the first step over a trap is a fatal error, after which only detaching works.
+    fails_fatally: bool = False
     # Whether a dump's waves are joined in pairs, to waves of 64.
     widens_dumps: bool = False
     # Whether the server's process stays until the program has ended, since the card is in it.
@@ -121,4 +123,3 @@ _NOT_ON_A_CARD = {
     "test_the_stop_names_the_kernel_and_the_host_line_that_launched_it": "amd-dbgapi has no host stack for a launch",
 }
 LEFT_OUT = hip.LEFT_OUT | _NOT_ON_A_CARD
-CLANG_LEFT_OUT = hip.CLANG_LEFT_OUT | _NOT_ON_A_CARD

@@ -44,9 +44,9 @@ WIDE_SPIRV_PROGRAMS = SPIRV_PROGRAMS | {"transform": [programs.TRANSFORM, progra
 DEVICES = [
     Device("builtin16", 16, {"gpu": "builtin", "simdWidth": 16}, SPIRV_PROGRAMS),
     Device("builtin32", 32, {"gpu": "builtin", "simdWidth": 32}, WIDE_SPIRV_PROGRAMS),
-    Device("gfx12", 32, {"gpu": "builtin"}, hip.roles(""), hip.CLANG_LEFT_OUT),
+    Device("gfx12", 32, {"gpu": "builtin"}, hip.roles(""), hip.LEFT_OUT),
     Device("gfx12amd", 32, {"gpu": "builtin"}, hip.roles("-amd"), hip.LEFT_OUT),
-    Device("dbgapi", 32, {}, amd.roles(""), amd.CLANG_LEFT_OUT, amd.start),
+    Device("dbgapi", 32, {}, amd.roles(""), amd.LEFT_OUT, amd.start),
     Device("dbgapiamd", 32, {}, amd.roles("-amd"), amd.LEFT_OUT, amd.start),
     Device("cuda", 32, {"gpu": "hardware"}, cuda.PROGRAMS, cuda.LEFT_OUT, cuda.start),
 ]

@@ -64,7 +64,3 @@ LEFT_OUT = {
     "test_stacks_merges_the_lanes_of_all_waves": ELSE_FIRST,
     "test_a_vector_register_expands_by_lane": "unoptimised code keeps `element` in memory, and in no register",
 }
-CLANG_LEFT_OUT = LEFT_OUT | dict.fromkeys(
-    ["test_shared_arrays_agree_by_name_and_by_every_pointer", "test_shared_memory_is_read_and_written_per_group"],
-    "upstream clang does not say where a kernel's several shared variables are",
-)

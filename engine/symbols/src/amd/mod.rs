@@ -3,11 +3,13 @@
 //! AMD's dialect sees a vector register, and private memory, as the whole wave's. A back end gives each lane its own.
 
 mod frames;
+mod shared;
 
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use frames::{SHADOWED, unwind};
 use lanescope_target::{Address, Lane, LaneMask, MAX_LANES, Space, Unavailable};
+pub(crate) use shared::shared_offsets;
 
 use crate::elf::Elf;
 use crate::location::{Machine, Op};
@@ -59,7 +61,7 @@ fn field<const N: usize>(elf: &Elf, descriptor: &Symbol, offset: u64) -> Option<
 }
 
 /// The shared memory that a kernel's variables take, in bytes.
-pub(crate) fn shared_size(elf: &Elf, kernel: &str) -> Option<u64> {
+fn shared_size(elf: &Elf, kernel: &str) -> Option<u64> {
     let descriptor = elf.symbols().iter().find(|symbol| symbol.name.strip_suffix(".kd") == Some(kernel))?;
     field(elf, descriptor, 0).map(|bytes| u32::from_le_bytes(bytes).into())
 }

@@ -21,6 +21,13 @@ impl Tables for Entry<'_> {
         self.unit.address(DebugAddrIndex(index as usize)).ok()
     }
 
+    /// In split DWARF, gcc gives a thread-local variable's address in the image where its offset should be.
+    fn constant(&self, index: u64) -> Option<u64> {
+        let value = self.address(index)?;
+        let image = self.dwarf.elf.thread_local_image().filter(|image| image.contains(&value));
+        Some(value - image.filter(|_| self.dwarf.is_gccs(self.key.unit())).map_or(0, |image| image.start))
+    }
+
     fn base_type(&self, offset: u64) -> Option<BaseType> {
         let ty = self.dwarf.entry(Key::new(self.key.unit(), UnitOffset(offset as usize)))?;
         let size = u8::try_from(ty.number(dw::DW_AT_byte_size)?).ok()?;
@@ -116,19 +123,23 @@ impl Dwarf {
         shared.map(|(_, entry)| self.variable(entry)).collect()
     }
 
-    /// Upstream LLVM gives a shared variable on an AMD GPU no location. One that fills its kernel's segment starts it.
-    fn only_shared(self: &Arc<Self>, function: &Function) -> Option<(Key, Variable)> {
+    /// Upstream LLVM gives a shared variable on an AMD GPU no location, but its rule for placing them is known.
+    fn unplaced_shared(self: &Arc<Self>, function: &Function) -> Option<Vec<(Key, Variable)>> {
         let kernel = self.entry(Key(function.key())).filter(|_| self.dialect == Dialect::Amd && !function.optimized)?;
         let entries = kernel.descendants(isize::MAX, |tag| tag == dw::DW_TAG_variable);
         let is_placed = |entry: &Entry<'_>| {
             [dw::DW_AT_location, dw::DW_AT_const_value, dw::DW_AT_declaration].iter().any(|&name| entry.has(name))
         };
-        let mut unplaced = entries.iter().map(|(_, entry)| entry).filter(|entry| !is_placed(entry));
-        let entry = unplaced.next().filter(|_| unplaced.next().is_none())?;
-        let location = Location::always(Expression::new(vec![Op::Constant(0), Op::InSpace(Space::Shared)]));
-        let variable = Variable { location, ..self.variable(entry) };
-        let size = amd::shared_size(&self.elf, &kernel.linkage_name().or_else(|| kernel.name())?)?;
-        (variable.ty.size() == Some(size)).then_some((entry.key, variable))
+        let unplaced = entries.iter().map(|(_, entry)| entry).filter(|entry| !is_placed(entry));
+        let (keys, variables): (Vec<_>, Vec<_>) =
+            unplaced.map(|entry| (entry.key, (self.variable(entry), entry.number(dw::DW_AT_alignment)))).unzip();
+        let name = kernel.linkage_name().or_else(|| kernel.name()).filter(|_| !keys.is_empty())?;
+        let offsets = amd::shared_offsets(&self.elf, &name, &variables)?;
+        let placed = variables.into_iter().zip(offsets).map(|((variable, _), offset)| {
+            let place = Expression::new(vec![Op::Constant(offset), Op::InSpace(Space::Shared)]);
+            Variable { location: Location::always(place), ..variable }
+        });
+        Some(keys.into_iter().zip(placed).collect())
     }
 }
 
@@ -159,9 +170,9 @@ impl DataInfo for Dwarf {
             let present: HashSet<_> = entries.iter().map(Entry::name).collect();
             entries.extend(own_variables(&origin).into_iter().filter(|entry| !present.contains(&entry.name())));
         }
-        let shared = self.only_shared(function);
-        let variables = entries.iter().map(|entry| match &shared {
-            Some((key, variable)) if *key == entry.key => variable.clone(),
+        let shared = self.unplaced_shared(function).unwrap_or_default();
+        let variables = entries.iter().map(|entry| match shared.iter().find(|(key, _)| *key == entry.key) {
+            Some((_, variable)) => variable.clone(),
             _ if self.dialect == Dialect::Amd && !function.optimized && entry.variable_location().is_nowhere() => {
                 let why =
                     Unavailable::other("this compiler does not say where a shared variable is; see the raw segment");
@@ -193,7 +204,7 @@ impl DataInfo for Dwarf {
             }
             None => Vec::new(),
         };
-        found.extend(self.only_shared(function).map(|(_, variable)| variable));
+        found.extend(self.unplaced_shared(function).into_iter().flatten().map(|(_, variable)| variable));
         let mut seen = HashSet::new();
         found.retain(|variable| !variable.location.is_nowhere() && seen.insert((variable.name.clone(), variable.line)));
         found
@@ -258,8 +269,7 @@ impl DataInfo for Dwarf {
     }
 
     fn is_from_gcc(&self, function: &Function) -> bool {
-        let producer = self.root(Key(function.key()).unit()).and_then(|root| root.text(dw::DW_AT_producer));
-        producer.is_some_and(|producer| producer.starts_with("GNU"))
+        self.is_gccs(Key(function.key()).unit())
     }
 
     fn has_tail_calls(&self, function: &Function) -> bool {
