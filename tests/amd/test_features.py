@@ -68,6 +68,15 @@ def test_a_data_breakpoint_stops_the_lane_that_writes_and_not_its_neighbours(car
     assert "a watchpoint got another range" in stand_in.hardships
 
 
+def test_without_precision_a_write_is_told_by_its_change(card):
+    dap = card(is_precise=False).dap
+    dap.run_to(TRANSFORM, "load")
+    dap.clear_breakpoints()
+    watch(dap, "out[37]")
+    assert dap.resume()["reason"] == "data breakpoint"
+    dap.expect({"$group.x": 1, "out[37]": TRANSFORMED[37]})
+
+
 def test_a_write_near_a_data_breakpoint_stops_nothing(card):
     dap = card().dap
     dap.run_to(program("reduce"), "filled")
@@ -143,7 +152,7 @@ def test_registers_are_listed_read_and_written(card):
     vectors = dap.children(groups["Vector"])
     assert list(range(32)) in [dap.elements(register) for register in vectors.values()]
     assert dap.values(groups["System"])["exec"] == "0xffffffff"
-    assert "m0" in dap.values(groups["System"])
+    assert dap.set_variable(groups["System"], "m0", 5) == "0x5"
     before = dap.elements(vectors["v1"])
     dap.set_variable(vectors["v1"], "[3]", 77)
     assert dap.elements(dap.children(dap.scope("Registers")["Vector"])["v1"]) == [*before[:3], 77, *before[4:]]
@@ -180,7 +189,8 @@ def spinning(card, request):
         stand_in.dap.refusal("attach", pid=2**22, gpu="hardware")
         env = os.environ | stand_in.program_env
         process = subprocess.Popen([endless.path, *endless.args], env=env, stdout=subprocess.PIPE, text=True)
-        request.addfinalizer(lambda: (process.kill(), process.communicate()))
+        request.addfinalizer(process.wait)
+        request.addfinalizer(process.kill)
         stand_in.wait_for_waves()
         return stand_in.dap, process
 

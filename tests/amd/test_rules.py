@@ -21,7 +21,7 @@ TRANSFORM = program("transform")
 def test_the_stand_in_catches_a_client_that_breaks_the_rules(card):
     stand_in, (endless,) = card(), roles("")["endless"]
     endless.require()
-    client = [sys.executable, Path(__file__).with_name("faulty_client.py"), json.dumps(stand_in.program_env)]
+    client = [sys.executable, str(Path(__file__).with_name("faulty_client.py")), json.dumps(stand_in.program_env)]
     env = os.environ | stand_in.server_env
     told = subprocess.check_output([*client, endless.path, *endless.args], env=env, timeout=PATIENCE_SECONDS)
     assert json.loads(told) == {
@@ -29,7 +29,7 @@ def test_the_stand_in_catches_a_client_that_breaks_the_rules(card):
         "stop twice": -24,
         "resume before the event": -22,
         "resume before the acknowledgement": -25,
-        "acknowledge twice": -12,
+        "acknowledge twice": -39,
         "wrong size": -7,
         "freeze while running": -46,
         "displace the trap itself": -6,
@@ -203,3 +203,46 @@ def test_launches_that_pass_unseen_are_counted_or_said_to_be_lost(card, packets)
     dap.resume()
     assert (dap.value("$dispatch") == 8, "counts too few" in dap.console()) == (packets == 64, packets == 4)
     assert dap.finish() == 0
+
+
+def test_a_step_notices_a_wave_that_ends_in_silence(card):
+    dap = card().dap
+    dap.run_to(TRANSFORM, "store")
+    dap.wait_stop(dap.go("stepOut"))
+    assert "has ended" in dap.console() + dap.stop.get("description", "")
+    assert (dap.finish(), dap.printed("output")) == (0, TRANSFORMED)
+
+
+def test_a_breakpoint_reaches_waves_that_are_running(card):
+    dap, (endless,) = card().dap, roles("")["endless"]
+    dap.run_to(endless, "first")
+    since = dap.go("continue")
+    dap.request("threads")
+    dap.break_at("spin")
+    dap.wait_stop(since)
+    assert dap.where() == "spin"
+
+
+def test_the_launch_filter_passes_the_runtimes_own_kernels(card):
+    dap = card().dap
+    dap.launch(FILL.with_args("__amd_rocclr_fill", 64, 32))
+    dap.set_filters("gpu/launch")
+    assert dap.run_to_exit() == 0
+    assert dap.printed("arg0")[0] == 1
+
+
+def test_an_error_of_the_library_is_not_blamed_on_the_kernel(card):
+    dap = card(step_buffers=0).dap
+    dap.run_to(TRANSFORM, "store")
+    assert dap.resume()["reason"] == "exception"
+    assert "no fault of the kernel" in dap.request("exceptionInfo", threadId=dap.thread)["description"]
+    assert (dap.finish(), dap.printed("output")) == (0, TRANSFORMED)
+
+
+def test_after_a_fatal_error_the_program_runs_on_without_traps(card):
+    dap = card(fails_fatally=True).dap
+    dap.run_to(TRANSFORM, "before", "store", "host-after")
+    dap.resume()
+    assert dap.where() == "host-after"
+    assert "Kernels run without the debugger" in dap.console()
+    assert (dap.finish(), dap.printed("output")) == (0, TRANSFORMED)

@@ -10,7 +10,7 @@ use lanescope_target::{
     Space, Wave, WaveId,
 };
 
-use crate::api::{Process, take_warnings};
+use crate::api::{Process, reason, take_warnings};
 use crate::dispatches::Launch;
 use crate::live::Live;
 use crate::state::State;
@@ -37,7 +37,7 @@ impl Gpu {
         }
         let mut events = state.code.refresh(&state.process)?;
         for id in state.process.waves()?.into_iter().map(|handle| WaveId(handle.0)) {
-            let reasons = state.look_at(id)? & !crate::api::reason::BREAKPOINT;
+            let reasons = state.look_at(id)? & !reason::BREAKPOINT;
             let cause = fault::cause(&state, &state.waves[&id], reasons, false);
             state.waves.entry(id).and_modify(|wave| wave.row.cause = cause);
         }

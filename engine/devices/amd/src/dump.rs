@@ -127,14 +127,14 @@ pub fn write(path: &Path, pid: u32, memory: &File, state: &[u8]) -> io::Result<(
     file.write_all_at(&[head, note].concat(), 0)
 }
 
-/// All that can be read, but for the code and constants of the host's files.
+/// All but the code and constants of the host's files. A card's own memory is shared, and may have no rights at all.
 fn mappings(maps: &str) -> Vec<Range<u64>> {
     let span = |line: &str| {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let &[span, rights, _, _, inode, ..] = &fields[..] else { return None };
         let (start, end) = span.split_once('-')?;
-        let is_own = rights.contains(['w', 's']) || inode == "0";
-        (rights.starts_with('r') && is_own)
+        let is_own = rights.starts_with('r') && (rights.contains('w') || inode == "0");
+        (is_own || rights.contains('s'))
             .then_some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
     };
     maps.lines().filter_map(span).collect()
@@ -152,4 +152,14 @@ fn file_header(segments: u16) -> Vec<u8> {
 fn segment(kind: u32, offset: u64, span: Range<u64>, alignment: u64) -> Vec<u8> {
     let (kind_and_rights, size) = (u64::from(kind) | u64::from(elf::PF_R.0) << 32, span.end - span.start);
     [kind_and_rights, offset, span.start, 0, size, size, alignment].map(u64::to_le_bytes).concat()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cards_memory_is_dumped_though_the_host_may_not_touch_it() {
+        let maps = "1000-2000 ---s 1000 00:05 7 /dev/dri/renderD128\n2000-3000 ---p 0 00:00 0\n\
+                    3000-4000 r-xp 0 08:01 9 /bin/true\n4000-5000 rw-p 0 08:01 9 /bin/true";
+        assert_eq!(super::mappings(maps), [0x1000..0x2000, 0x4000..0x5000]);
+    }
 }

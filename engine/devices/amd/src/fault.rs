@@ -53,7 +53,7 @@ pub fn cause(state: &State, wave: &Resident, reasons: u32, is_precise: bool) -> 
         _ if reason & BAD_ACCESS != 0 => bad_access(state, wave, words, is_precise),
         ANY_ARITHMETIC => {
             let kind = ((reasons & ANY_ARITHMETIC) / reason::FIRST_ARITHMETIC).trailing_zeros() as usize;
-            (ARITHMETIC[kind].to_owned(), LaneMask::NONE, state.instruction_before(pc).map_or(pc, |it| it.pc))
+            (format!("{}, before this place", ARITHMETIC[kind]), LaneMask::NONE, pc)
         }
         reason::ECC_ERROR | reason::FATAL_HALT => (words.to_owned(), LaneMask::NONE, pc),
         _ => (words.to_owned(), active, pc),

@@ -9,7 +9,7 @@ use crate::state::{Resident, State};
 pub const PC: u64 = 16;
 pub const STACK_POINTER: u64 = 64;
 pub const FRAME_POINTER: u64 = 65;
-/// A register that has no DWARF number goes by its handle, with this bit.
+/// A register that has no DWARF number goes by its place in a list, with this bit.
 const UNNUMBERED: u64 = 1 << 31;
 const WORD: usize = 4;
 
@@ -49,11 +49,20 @@ impl State {
     fn look_up(&self, architecture: Handle, number: u64) -> Answer<(Handle, usize)> {
         let register = match number & UNNUMBERED {
             0 => self.process.register(architecture, number)?,
-            _ => Handle(number - UNNUMBERED),
+            _ => *self.unnumbered.borrow().get((number - UNNUMBERED) as usize).ok_or(Status::NOT_AVAILABLE)?,
         };
         let found = (register, self.process.get(register, query::REGISTER_SIZE)? as usize);
         self.registers.borrow_mut().insert((architecture, number), found);
         Ok(found)
+    }
+
+    fn number_for(&self, register: Handle) -> u64 {
+        let mut list = self.unnumbered.borrow_mut();
+        let place = list.iter().position(|&known| known == register).unwrap_or_else(|| {
+            list.push(register);
+            list.len() - 1
+        });
+        UNNUMBERED + place as u64
     }
 
     fn word(&self, wave: &Resident, lane: Lane, number: u64, index: u8) -> Option<u32> {
@@ -84,7 +93,7 @@ impl State {
             ["Vector", "Scalar", "System"].map(|name| RegisterGroup { name: name.into(), registers: Vec::new() });
         for handle in self.process.registers(wave.handle())? {
             let number = match self.process.get(handle, query::REGISTER_DWARF) {
-                Err(Status::NOT_AVAILABLE) => handle.0 | UNNUMBERED,
+                Err(Status::NOT_AVAILABLE) => self.number_for(handle),
                 number => number?,
             };
             let (name, size) =

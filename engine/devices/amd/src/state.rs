@@ -50,12 +50,14 @@ pub struct State {
     pub planted: BTreeSet<Pc>,
     /// By architecture and DWARF number, with their sizes.
     pub registers: RefCell<HashMap<(Handle, u64), (Handle, usize)>>,
+    /// The registers that DWARF has no numbers for.
+    pub unnumbered: RefCell<Vec<Handle>>,
 }
 
 impl State {
     pub fn new(process: Process, agents: Vec<Agent>) -> Self {
-        let (code, dispatches, waves, planted, registers) = Default::default();
-        Self { process, agents, code, dispatches, waves, planted, registers }
+        let (code, dispatches, waves, planted, registers, unnumbered) = Default::default();
+        Self { process, agents, code, dispatches, waves, planted, registers, unnumbered }
     }
 
     /// Reads where a stopped wave is, and returns its reasons.

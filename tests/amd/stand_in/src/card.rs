@@ -67,6 +67,11 @@ pub struct Card {
     pub triggered: Arc<Mutex<Vec<u64>>>,
     /// Of the waves that have faulted.
     pub failures: BTreeMap<u64, Failure>,
+    /// Holding the queues suspends none. A call that needs a wave's state does, until they are released.
+    pub is_suspended: bool,
+    /// The waves that have ended since the queue was last suspended. The library takes them to be running.
+    pub unnoticed: HashSet<u64>,
+    pub has_failed: bool,
     last_handle: u64,
 }
 
@@ -106,6 +111,9 @@ impl Card {
             watchpoints: BTreeMap::new(),
             triggered: Arc::default(),
             failures: BTreeMap::new(),
+            is_suspended: false,
+            unnoticed: HashSet::new(),
+            has_failed: false,
             last_handle: 0,
         }
     }
@@ -126,6 +134,11 @@ impl Card {
     pub fn debugger(&mut self) -> Option<&mut Client> {
         let pid = self.runtime?.pid;
         self.client.as_mut().filter(|client| client.pid == Some(pid) && !SETTINGS.is_restricted)
+    }
+
+    pub fn suspend(&mut self) {
+        self.is_suspended = true;
+        self.unnoticed.clear();
     }
 
     pub fn is_dump(&self) -> bool {
@@ -155,8 +168,14 @@ impl Card {
 
     pub fn detach(&mut self) -> Answer {
         self.client()?.check_tracer();
+        if let Some(runtime) = self.runtime
+            && self.debugger().is_some()
+            && self.read_global(runtime.hook, &mut [0]).is_err()
+        {
+            self.forget_program();
+        }
         if self.debugger().is_some() {
-            if self.traps.clone().into_iter().any(|pc| self.read_global(pc, &mut [0; 4]).is_ok()) {
+            if self.traps.clone().into_iter().any(|pc| self.fetch(pc).is_ok() && self.traps.contains(&pc)) {
                 complain("the client detached and left a trap in the code");
             }
             self.watchpoints.clone().into_keys().try_for_each(|watchpoint| self.unwatch(watchpoint))?;
@@ -164,6 +183,15 @@ impl Card {
         }
         self.client = None;
         Ok(())
+    }
+
+    pub fn forget_program(&mut self) {
+        self.tables.waves.clone().into_keys().for_each(|wave| self.end_wave(wave));
+        self.debugger().into_iter().for_each(|client| client.raise(Event::Runtime(2)));
+        self.runtime = None;
+        self.loaded.clear();
+        self.traps.clear();
+        self.tables.code_objects.clear();
     }
 
     pub fn next_event(&mut self) -> Answer<Option<(u64, Event)>> {
@@ -177,6 +205,7 @@ impl Card {
             }
             (Event::Runtime(2), _) if had_breakpoint => drop((callbacks.remove_breakpoint)(id, LOADER_BREAKPOINT)),
             (Event::WaveStop(wave) | Event::CommandTerminated(wave), _) => {
+                self.suspend();
                 self.tables.waves.entry(wave).and_modify(|wave| wave.is_seen_stopped = true);
             }
             _ => {}
@@ -188,7 +217,7 @@ impl Card {
     }
 
     pub fn acknowledge(&mut self, event: u64) -> Answer {
-        match self.client()?.taken.remove(&event).ok_or(Status::InvalidHandle)? {
+        match self.client()?.taken.remove(&event).ok_or(Status::InvalidEvent)? {
             Event::CodeObjects => self.client()?.raise(Event::BreakpointResume),
             Event::WaveStop(wave) | Event::CommandTerminated(wave) => {
                 self.tables.waves.entry(wave).and_modify(|wave| wave.is_acknowledged = true);

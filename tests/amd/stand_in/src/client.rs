@@ -9,6 +9,7 @@ use crate::settings::complain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    Fatal = -2,
     NotAvailable = -4,
     NotSupported = -5,
     InvalidArgument = -6,
@@ -16,6 +17,7 @@ pub enum Status {
     AlreadyInitialized = -8,
     NotInitialized = -9,
     AlreadyAttached = -11,
+    /// The real library has one for each kind of handle.
     InvalidHandle = -12,
     UnknownMachine = -15,
     WaveGone = -21,
@@ -30,6 +32,7 @@ pub enum Status {
     NoWatchpoint = -31,
     InvalidLane = -34,
     MemoryAccess = -37,
+    InvalidEvent = -39,
     CallbackFailed = -41,
     NoSuchRegister = -44,
     NotReadyToFreeze = -46,
@@ -45,7 +48,8 @@ impl Status {
         use Status::*;
         matches!(
             self,
-            NotAvailable
+            Fatal
+                | NotAvailable
                 | NotSupported
                 | NotInitialized
                 | WaveGone

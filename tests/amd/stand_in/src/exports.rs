@@ -14,7 +14,8 @@ const PROCESS: u64 = 1;
 fn answer(function: &str, body: impl FnOnce(&mut Card) -> Answer) -> i32 {
     let mut card = CARD.lock();
     card.client.iter().for_each(|client| client.check_thread());
-    let Err(status) = body(&mut card) else { return 0 };
+    let works = !card.has_failed || matches!(function, "process_detach" | "get_status_string");
+    let Err(status) = ensure(works, Status::Fatal).and_then(|()| body(&mut card)) else { return 0 };
     if !status.is_fair() {
         complain(&format!("{function} was refused with {status:?}"));
     }
@@ -98,6 +99,7 @@ lists! {
     process_queue_list => |_| QUEUE..=QUEUE,
     process_code_object_list => |card| card.tables.code_objects.keys().copied(),
     process_wave_list => |card| {
+        card.suspend();
         let is_visible = card.is_dump() || card.debugger().is_some();
         card.tables.waves.keys().copied().filter(move |_| is_visible)
     },
@@ -148,6 +150,7 @@ exports! {
 
     fn process_set_progress(card, _process: u64, mode: u32) {
         card.thawed()?.holds_queues = mode == 1;
+        card.is_suspended &= mode == 1;
         card.make_progress();
     }
 

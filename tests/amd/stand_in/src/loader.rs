@@ -17,13 +17,7 @@ pub fn start() {
         for program in listener.incoming().flatten() {
             // It ends with the program.
             let _ = serve(program);
-            let mut card = CARD.lock();
-            card.tables.waves.clone().into_keys().for_each(|wave| card.end_wave(wave));
-            card.debugger().into_iter().for_each(|client| client.raise(Event::Runtime(2)));
-            card.runtime = None;
-            card.loaded.clear();
-            card.traps.clear();
-            card.tables.code_objects.clear();
+            CARD.lock().forget_program();
         }
     });
 }

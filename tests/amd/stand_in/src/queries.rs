@@ -87,12 +87,16 @@ impl Card {
     }
 
     pub fn of_wave(&mut self, handle: u64, query: u32) -> Answer<Vec<u8>> {
-        let callbacks = self.callbacks()?;
+        if query == 1 && self.unnoticed.contains(&handle) {
+            return Ok(word(1));
+        }
+        let (callbacks, watchpoints) = (self.callbacks()?, self.watchpoints.clone());
         let wave = if matches!(query, 2 | 3 | 10 | 11) { self.stopped(handle) } else { self.wave(handle) }?;
         Ok(match query {
             1 if wave.is_seen_stopped => word(3),
             1 => word(if wave.motion == Motion::Stepping { 2 } else { 1 }),
             2 => word(wave.reasons),
+            3 if !wave.watchpoints.iter().all(|it| watchpoints.contains_key(it)) => return Err(Status::InvalidHandle),
             3 => [wave.watchpoints.len() as u64, callbacks.give(&wave.watchpoints) as u64].map(long).concat(),
             5 | 12 | 13 if !SETTINGS.knows_dispatches => return Err(Status::NotAvailable),
             5 => long(wave.dispatch),

@@ -24,6 +24,7 @@ pub struct Settings {
     pub loads_from_memory: bool,
     pub is_restricted: bool,
     pub knows_dispatches: bool,
+    pub fails_fatally: bool,
     pub widens_dumps: bool,
     pub outlives_debugger: bool,
 }

@@ -21,7 +21,7 @@ const PRIVATE_APERTURE: u64 = 0x2_0000;
 pub const RING: u64 = 0x7_0000 << 32;
 
 /// A register's handle is its DWARF number. This one has none.
-pub const M0: u64 = 9999;
+pub const M0: u64 = 12 << 32 | 9999;
 const PC: u64 = 16;
 const EXEC: usize = 126;
 
@@ -136,8 +136,24 @@ impl Card {
 
     fn write_global(&mut self, address: u64, bytes: &[u8]) -> Answer<usize> {
         let written = self.transfer(address, bytes.len() as u64, std::ptr::null_mut(), bytes.as_ptr())?;
-        let (pc, mut word) = (address & !3, [0; 4]);
-        let Some((original, _)) = self.instruction(pc) else { return Ok(written) };
+        if (address + written as u64).is_multiple_of(4) && self.instruction(address & !3).is_some() {
+            if !self.is_suspended
+                && self.tables.waves.values().any(|wave| wave.motion == Motion::Running)
+                && !self.client()?.holds_new_waves
+            {
+                complain("code was changed under running waves, which have it in their caches");
+            }
+            self.fetch(address & !3)?;
+        }
+        Ok(written)
+    }
+
+    /// The card takes in what the memory now has for an instruction.
+    pub fn fetch(&mut self, pc: u64) -> Answer {
+        let (Some((original, _)), mut word) = (self.instruction(pc), [0; 4]) else {
+            self.traps.remove(&pc);
+            return Ok(());
+        };
         self.read_global(pc, &mut word)?;
         if word == TRAP {
             self.traps.insert(pc);
@@ -145,10 +161,10 @@ impl Card {
         } else if original.starts_with(&word) {
             self.traps.remove(&pc);
             self.gpu.machine().clear_trap(Pc(pc)).unwrap();
-        } else if address + written as u64 >= pc + 4 {
+        } else {
             complain("code was overwritten with neither a trap nor what it had");
         }
-        Ok(written)
+        Ok(())
     }
 
     /// Where an address really is, and how much of a transfer is made.

@@ -182,7 +182,9 @@ impl Card {
     pub fn end_wave(&mut self, id: u64) {
         let has_command =
             |wave: Wave| wave.motion == Motion::Stepping || wave.motion == Motion::Running && wave.is_stopping;
+        self.unnoticed.insert(id);
         if self.tables.waves.remove(&id).is_some_and(has_command) {
+            self.suspend();
             self.debugger().into_iter().for_each(|client| client.raise(Event::CommandTerminated(id)));
         }
     }
@@ -204,6 +206,7 @@ impl Card {
     }
 
     pub fn stop_wave(&mut self, id: u64) -> Answer {
+        self.suspend();
         self.thawed()?;
         let wave = self.wave(id).inspect_err(|_| hardship("a wave had ended before it was asked to stop"))?;
         ensure(!wave.is_seen_stopped, Status::WaveStopped)?;
@@ -220,6 +223,7 @@ impl Card {
     }
 
     pub fn resume_wave(&mut self, id: u64, mode: u32, exceptions: u32) -> Answer {
+        self.suspend();
         self.thawed()?;
         ensure(mode <= 1 && exceptions < 1 << 6, Status::InvalidArgument)?;
         let wave = self.stopped(id)?;
@@ -239,6 +243,9 @@ impl Card {
     }
 
     pub fn displace(&mut self, id: u64, original: [u8; 4]) -> Answer<u64> {
+        self.has_failed = SETTINGS.fails_fatally;
+        ensure(!self.has_failed, Status::Fatal)?;
+        ensure(SETTINGS.step_buffers > 0, Status::NotSupported)?;
         self.thawed()?;
         let wave = self.stopped(id)?;
         ensure(wave.displaced.is_none(), Status::AlreadyDisplaced)?;

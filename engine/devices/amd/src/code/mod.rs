@@ -14,6 +14,11 @@ pub use self::function::Function;
 pub use self::object::CodeObject;
 use crate::api::{Answer, Handle, Process, query};
 
+/// HIP copies and fills memory with kernels of its own.
+pub fn is_runtimes(kernel: &str) -> bool {
+    kernel.starts_with("__amd_rocclr_")
+}
+
 /// One that cannot be read is kept as `None`, so that the user is told once.
 #[derive(Default)]
 pub struct Code(BTreeMap<Handle, Option<CodeObject>>);

@@ -8,7 +8,7 @@ use lanescope_target::{
 };
 
 use super::Live;
-use crate::api::Handle;
+
 use crate::registers::is_per_lane;
 
 impl Live {
@@ -23,12 +23,12 @@ impl Control for Live {
         let is_start = self.state.function_at(pc).map_or(pc.0.is_multiple_of(4), |function| function.at(pc).is_some());
         self.state.code.word_at(pc).filter(|_| is_start).ok_or(Error::NoInstruction(pc))?;
         self.traps.judges.insert(pc, judge);
-        self.held(Self::plant).inspect_err(|_| drop(self.traps.judges.remove(&pc)))
+        self.suspended(Self::plant).inspect_err(|_| drop(self.traps.judges.remove(&pc)))
     }
 
     fn clear_trap(&mut self, pc: Pc) -> Result<()> {
         self.traps.judges.remove(&pc);
-        self.held(Self::plant)
+        self.suspended(Self::plant)
     }
 
     fn acknowledge_modules(&mut self) -> Result<()> {
@@ -37,14 +37,18 @@ impl Control for Live {
 
     fn resume(&mut self, resume: Resume) -> Result<()> {
         self.check_halted()?;
+        if !self.is_attached() {
+            return Ok(());
+        }
         self.start_run(resume)?;
+        self.round().unwrap_or_else(|error| self.give_up(&error));
         self.notifier.ring();
         Ok(())
     }
 
     fn halt(&mut self) -> Result<()> {
         self.reports.retain(|report| !matches!(report, Event::Stopped | Event::LeadEnded));
-        if self.is_halted() || self.state.process.id == Handle::default() {
+        if self.is_halted() {
             return Ok(());
         }
         self.notifier.ring();
@@ -86,11 +90,11 @@ impl Control for Live {
     }
 
     fn set_watch(&mut self, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
-        self.held(|live| live.watches.set(&live.state, id, watch, watcher))
+        self.suspended(|live| live.watches.set(&live.state, id, watch, watcher))
     }
 
     fn clear_watch(&mut self, id: WatchId) -> Result<()> {
-        self.held(|live| live.watches.clear(&live.state.process, id))
+        self.suspended(|live| live.watches.clear(&live.state.process, id))
     }
 
     fn park(&mut self, waves: &[WaveId]) -> Result<()> {

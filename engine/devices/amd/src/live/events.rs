@@ -69,7 +69,8 @@ impl Live {
 
     /// The runtime's loader is about to change its list of code, or has.
     pub fn on_host_trap(&mut self, thread: WaveId, pc: Pc) -> Result<()> {
-        for (breakpoint, _) in self.state.process.host_breakpoints().into_iter().filter(|(_, place)| *place == pc) {
+        let breakpoints = self.state.process.host_breakpoints().into_iter().filter(|_| self.is_attached());
+        for (breakpoint, _) in breakpoints.filter(|(_, place)| *place == pc) {
             self.state.process.report_hit(breakpoint, thread.0)?;
         }
         self.notifier.ring();

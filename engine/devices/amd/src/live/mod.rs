@@ -14,10 +14,11 @@ mod watches;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::Path;
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use lanescope_target::{Error, Event, Pc, Result, WaveId};
+use lanescope_target::{Cause, Error, Event, Finding, FindingKind, LaneMask, Pc, Result, WaveId};
 
 use self::moves::Move;
 use self::notifier::Notifier;
@@ -109,23 +110,34 @@ impl Live {
         matches!(self.mode, Mode::Halted)
     }
 
+    /// It is not after [`Live::detach`], and then has no waves and nothing to do.
+    fn is_attached(&self) -> bool {
+        self.state.process.id != Handle::default()
+    }
+
     pub fn poll(&mut self) -> Option<Event> {
-        if self.reports.is_empty() && self.state.process.id != Handle::default() && self.notifier.take_ring() {
-            if let Err(error) = self.round() {
-                self.give_up(&error);
-            }
+        if self.reports.is_empty() && self.is_attached() && self.notifier.take_ring() {
+            self.round().unwrap_or_else(|error| self.give_up(&error));
             self.remark();
         }
         self.reports.pop_front()
     }
 
-    /// A run cannot go on. What still can be stopped is.
+    /// A run cannot go on. It ends in a wave that says why, or if even that fails, the GPU is left to the program.
     fn give_up(&mut self, error: &Error) {
-        self.say_once(format!("The AMD GPU cannot go on: {error}."));
-        if !self.is_halted() {
-            self.stop_everything().unwrap_or_else(|error| tracing::debug!("cannot halt the GPU: {error}"));
-            self.reports.push_back(Event::Stopped);
+        let (was_running, was_following) = (!self.is_halted(), matches!(self.mode, Mode::Following(_)));
+        let is_halted = self.stop_everything().is_ok();
+        let bystander =
+            self.state.waves.values_mut().find(|wave| wave.row.placement.is_some() && wave.row.cause.is_none());
+        if let Some(wave) = bystander.filter(|_| is_halted && was_running) {
+            let text = format!("the debugger cannot move the GPU, through no fault of the kernel: {error}");
+            let finding = Finding::new(FindingKind::Fault, "debugger error", text, LaneMask::NONE, wave.row.pc);
+            wave.row.cause = Some(Cause::Finding(Arc::new(finding)));
+            return self.reports.push_back(Event::Stopped);
         }
+        self.detach().unwrap_or_else(|error| tracing::debug!("cannot detach from the GPU: {error}"));
+        self.say_once(format!("Kernels run without the debugger from now on: {error}."));
+        self.reports.extend(was_following.then_some(Event::LeadEnded));
     }
 
     fn remark(&mut self) {
@@ -149,26 +161,41 @@ impl Live {
         outcome.and_then(|value| Ok(released.map(|()| value)?))
     }
 
+    /// For changes under running waves. Only a queue that is suspended drops the instructions that it has cached, and
+    /// the library can name a watchpoint that a wave has hit only while it is set.
+    fn suspended(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if !self.is_attached() {
+            return Ok(());
+        }
+        self.held(|live| {
+            if !live.is_halted() {
+                live.notifier.ring();
+                live.list_waves()?;
+                live.take_events()?;
+            }
+            work(live)
+        })
+    }
+
     pub fn write_dump(&mut self, path: &Path) -> Result<()> {
         let written = self.without_traps(|process| match process.subject() {
             Subject::Live { pid, memory } => Ok(process.frozen(|state| dump::write(path, *pid, memory, state))?),
-            Subject::Dump(_) => Ok(Ok(())),
+            Subject::Dump(_) => Err(Error::Unsupported("this is a dump already".into())),
         });
         written?.map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))
     }
 
-    /// A wave that has faulted takes its fault with it.
+    /// The traps go even if the library has failed. A wave that has faulted takes its fault with it.
     pub fn detach(&mut self) -> Result<()> {
-        if self.state.process.id == Handle::default() {
+        if !self.is_attached() {
             return Ok(());
         }
-        let cleared = self.stop_everything().and_then(|()| {
-            self.traps = Traps::default();
-            self.plant()?;
-            self.exceptions.clone().into_keys().try_for_each(|wave| self.set_off(wave, false))
-        });
+        let stopped = self.stop_everything();
+        self.lift_traps();
+        let delivered = self.exceptions.clone().into_keys().try_for_each(|wave| self.set_off(wave, false));
         self.state.waves.clear();
-        cleared.and(self.state.process.detach().map_err(Error::from))
+        self.awaited.clear();
+        stopped.and(delivered).and(self.state.process.detach().map_err(Error::from))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Setting off and stopping single waves. Any call may find that its wave has ended.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use lanescope_target::{Error, Lane, LaneMask, Pc, Result, WaveId};
@@ -52,11 +53,6 @@ impl Live {
         }
     }
 
-    /// A wave that runs freely ends with no event.
-    pub(super) fn check_alive(&mut self, id: WaveId) -> Result<()> {
-        self.unless_gone(id, self.state.process.get(Handle(id.0), query::WAVE_STATE).map(drop))
-    }
-
     fn unless_gone(&mut self, id: WaveId, answer: Answer<()>) -> Result<()> {
         if answer != Err(Status::INVALID_WAVE) {
             return Ok(answer?);
@@ -72,6 +68,7 @@ impl Live {
         self.judged.remove(&id);
         self.starved.remove(&id);
         self.exceptions.remove(&id);
+        self.watches.triggered.remove(&id);
     }
 
     /// The event for a wave that has ended also comes for one whose single step was cancelled.
@@ -89,7 +86,10 @@ impl Live {
         ended.displaced.map(|buffer| self.state.process.put_back(handle, buffer)).transpose()?;
         let mut reasons = self.state.look_at(id)?;
         if reasons & reason::BREAKPOINT != 0 && self.back_up_to_trap(id)? {
-            reasons &= !reason::BREAKPOINT;
+            reasons &= !(reason::BREAKPOINT | reason::SINGLE_STEP);
+        }
+        if reasons & reason::WATCHPOINT != 0 && !self.watches.is_empty() {
+            self.watches.triggered.insert(id, self.state.process.triggered_watchpoints(handle)?);
         }
         let row = &self.state.waves[&id].row;
         let is_unplaced = row.placement.is_none() && self.state.waves[&id].is_chosen;
@@ -126,7 +126,7 @@ impl Live {
         Ok(())
     }
 
-    /// No event tells of a wave that begins or ends.
+    /// No event tells of a wave that begins or ends, and the library itself finds out only here, by suspending the queues.
     pub(super) fn list_waves(&mut self) -> Result<()> {
         let present: Vec<WaveId> = self.state.process.waves()?.into_iter().map(|handle| WaveId(handle.0)).collect();
         let known = self.state.waves.keys().chain(self.moves.keys());
@@ -136,7 +136,7 @@ impl Live {
             self.moves.entry(id).or_default();
         }
         let placements = self.state.waves.values().filter_map(|wave| wave.row.placement.as_ref());
-        let resident: std::collections::HashSet<_> = placements.map(|at| at.dispatch.id).collect();
+        let resident: HashSet<_> = placements.map(|at| at.dispatch.id).collect();
         self.state.dispatches.forget_old(|dispatch| resident.contains(&dispatch));
         self.has_strangers = !self.holds_new_waves;
         Ok(())

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use lanescope_target::{Cause, Dim3, Event, LaneMask, Others, Result, Resume, WaveId};
 
 use super::{Live, Mode};
+use crate::code::is_runtimes;
+use crate::dispatches::Launch;
 use crate::fault;
 
 /// How long the other waves have to come to a trap too, so that one stop shows them together.
@@ -49,8 +51,7 @@ impl Live {
             wave.row.cause.take_if(|_| matches!(self.mode, Mode::Free) || !stays);
             self.arrivals.entry(*id).or_default();
         }
-        self.hold_new_waves(others == Others::Hold)?;
-        self.round()
+        self.hold_new_waves(others == Others::Hold)
     }
 
     /// Returns them in launch order.
@@ -82,7 +83,7 @@ impl Live {
             return Ok(Some(Cause::Launch));
         }
         let wave = &self.state.waves[&id];
-        let mut hit = self.watches.judge(&self.state, wave, reasons, self.is_precise)?;
+        let mut hit = self.watches.judge(&self.state, wave, self.is_precise)?;
         // With no lane active, a wave only passes through the code.
         if let Some(judge) = self.traps.judges.get(&wave.row.pc).filter(|_| !wave.row.active.is_empty())
             && self.judged.insert(id)
@@ -103,7 +104,10 @@ impl Live {
             .as_ref()
             .filter(|at| at.group == Dim3::default() && at.index == 0 && row.pc == at.dispatch.entry);
         let launch = first.and_then(|at| self.state.dispatches.launches.get_mut(&at.dispatch.id));
-        launch.is_some_and(|launch| !std::mem::replace(&mut launch.is_announced, true) && self.traps.at_launches)
+        let is_new = |launch: &mut Launch| {
+            !std::mem::replace(&mut launch.is_announced, true) && !is_runtimes(&launch.dispatch.kernel)
+        };
+        launch.is_some_and(is_new) && self.traps.at_launches
     }
 
     fn give_cause(&mut self, id: WaveId, cause: Cause) -> Result<()> {

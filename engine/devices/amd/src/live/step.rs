@@ -20,6 +20,7 @@ pub struct Step {
     /// The waves that have run for the lead's barriers, and whether each has to wait for the next call.
     helpers: BTreeMap<WaveId, bool>,
     barriers: Option<Vec<Pc>>,
+    listed: Instant,
     /// The instructions that were stepped through since the last round.
     stepped: Vec<(WaveId, Pc)>,
 }
@@ -62,7 +63,14 @@ impl Live {
         wave.row.cause = None;
         self.arrivals.entry(lead.wave).or_default();
         let following = Following::new(lead, others);
-        let step = Step { following, crossing: None, helpers: BTreeMap::new(), barriers: None, stepped: Vec::new() };
+        let step = Step {
+            following,
+            crossing: None,
+            helpers: BTreeMap::new(),
+            barriers: None,
+            listed: Instant::now(),
+            stepped: Vec::new(),
+        };
         self.mode = Mode::Following(step);
         Ok(())
     }
@@ -82,9 +90,11 @@ impl Live {
             self.ending = Some(Event::LeadEnded);
             return self.set_off(id, false);
         }
-        if is_at_barrier {
+        // A wave that was stopped as it waited may stand just after the barrier.
+        if is_at_barrier || self.state.instruction_before(wave.row.pc).is_some_and(|it| it.is_barrier()) {
             // Waves that have helped with the barrier before are known to be behind.
-            step.crossing = Some(Instant::now() + if step.helpers.is_empty() { OVERDUE } else { Duration::ZERO });
+            let needs_help = is_at_barrier && !step.helpers.is_empty();
+            step.crossing = Some(Instant::now() + if needs_help { Duration::ZERO } else { OVERDUE });
             return self.set_off(id, true);
         }
         let foreign_call = self
@@ -126,10 +136,12 @@ impl Live {
 
     /// Looks after what no event tells of.
     pub(super) fn tend_step(&mut self) -> Result<()> {
-        let Mode::Following(step) = &self.mode else { return Ok(()) };
+        let Mode::Following(step) = &mut self.mode else { return Ok(()) };
         let lead = step.lead();
-        if self.moves.get(&lead).is_some_and(|under_way| under_way.step.is_none()) {
-            self.check_alive(lead)?;
+        // A lead that runs freely ends with no event.
+        if self.moves.get(&lead).is_some_and(|under_way| under_way.step.is_none()) && step.listed.elapsed() > OVERDUE {
+            step.listed = Instant::now();
+            self.list_waves()?;
         }
         let Mode::Following(step) = &mut self.mode else { return Ok(()) };
         let Some(row) = self.state.waves.get(&lead).map(|wave| &wave.row) else {

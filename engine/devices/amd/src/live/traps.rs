@@ -1,12 +1,13 @@
 //! Breakpoints. The library has none, so trap instructions are written into the code.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use lanescope_target::{Error, Judge, Pc, Result};
 
 use super::Live;
-use crate::api::{Process, View};
+use crate::api::{Process, Subject, View};
 
 #[derive(Default)]
 pub struct Traps {
@@ -21,7 +22,7 @@ pub struct Traps {
 impl Live {
     pub fn stop_at_launch(&mut self, stop: bool) -> Result<()> {
         self.traps.at_launches = stop;
-        self.held(Self::plant)
+        self.suspended(Self::plant)
     }
 
     pub(super) fn forget_unloaded_traps(&mut self) {
@@ -54,6 +55,18 @@ impl Live {
             self.state.planted.remove(&pc);
         }
         Ok(())
+    }
+
+    /// It needs nothing of the library. A write fails only where the code is gone, and the trap with it.
+    pub(super) fn lift_traps(&mut self) {
+        self.traps = Traps::default();
+        for pc in std::mem::take(&mut self.state.planted) {
+            if let (Subject::Live { memory, .. }, Some(original)) =
+                (self.state.process.subject(), self.state.code.word_at(pc))
+            {
+                memory.write_all_at(original, pc.0).ok();
+            }
+        }
     }
 
     pub(super) fn without_traps<T>(&mut self, work: impl FnOnce(&Process) -> Result<T>) -> Result<T> {

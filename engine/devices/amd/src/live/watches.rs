@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Access, Error, LaneMask, Pc, Result, Space, Unavailable, Watch, WatchId, Watcher};
+use lanescope_target::{Access, Error, LaneMask, Pc, Result, Space, Unavailable, Watch, WatchId, Watcher, WaveId};
 
-use crate::api::{Handle, Process, Status, View, WatchKind, reason};
+use crate::api::{Handle, Process, Status, View, WatchKind};
 use crate::fault;
 use crate::state::{Resident, State};
 
@@ -22,7 +22,11 @@ struct Watched {
 }
 
 #[derive(Default)]
-pub struct Watches(BTreeMap<WatchId, Watched>);
+pub struct Watches {
+    all: BTreeMap<WatchId, Watched>,
+    /// The watchpoints of each stop that has yet to be judged.
+    pub triggered: BTreeMap<WaveId, Vec<Handle>>,
+}
 
 /// What is known of the access that stopped a wave.
 struct Touch {
@@ -35,11 +39,11 @@ struct Touch {
 
 impl Watches {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
     pub fn set(&mut self, state: &State, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
-        if let Some(known) = self.0.get_mut(&id).filter(|known| known.watch == watch) {
+        if let Some(known) = self.all.get_mut(&id).filter(|known| known.watch == watch) {
             known.watcher = watcher;
             return Ok(());
         }
@@ -54,30 +58,28 @@ impl Watches {
         let mut watched = Watched { watch, watcher, watchpoints: Vec::new(), bytes: vec![0; watch.size as usize] };
         state.process.read(View::GLOBAL, watch.address.offset, &mut watched.bytes).map_err(Unavailable::Memory)?;
         let armed = watched.arm(&state.process);
-        self.0.insert(id, watched);
+        self.all.insert(id, watched);
         armed.or_else(|error| self.clear(&state.process, id).and(Err(error)))
     }
 
     pub fn clear(&mut self, process: &Process, id: WatchId) -> Result<()> {
-        let watchpoints = self.0.remove(&id).into_iter().flat_map(|watched| watched.watchpoints);
+        let watchpoints = self.all.remove(&id).into_iter().flat_map(|watched| watched.watchpoints);
         Ok(watchpoints.into_iter().try_for_each(|watchpoint| process.unwatch(watchpoint))?)
     }
 
     /// Takes in what the host or the user has written meanwhile.
     pub fn remember(&mut self, state: &State) {
-        for Watched { watch, bytes, .. } in self.0.values_mut() {
+        for Watched { watch, bytes, .. } in self.all.values_mut() {
             // Memory that has been freed is not accessed either.
             state.process.read(View::GLOBAL, watch.address.offset, bytes).ok();
         }
     }
 
     /// The lanes that stop.
-    pub fn judge(&mut self, state: &State, wave: &Resident, reasons: u32, is_precise: bool) -> Result<LaneMask> {
-        if reasons & reason::WATCHPOINT == 0 || self.is_empty() {
-            return Ok(LaneMask::NONE);
-        }
-        let (triggered, mut hit) = (state.process.triggered_watchpoints(wave.handle())?, LaneMask::NONE);
-        for watched in self.0.values_mut().filter(|watched| watched.watchpoints.iter().any(|it| triggered.contains(it)))
+    pub fn judge(&mut self, state: &State, wave: &Resident, is_precise: bool) -> Result<LaneMask> {
+        let (triggered, mut hit) = (self.triggered.remove(&wave.row.id).unwrap_or_default(), LaneMask::NONE);
+        for watched in
+            self.all.values_mut().filter(|watched| watched.watchpoints.iter().any(|it| triggered.contains(it)))
         {
             let mut now = watched.bytes.clone();
             state.process.read(View::GLOBAL, watched.watch.address.offset, &mut now).map_err(Unavailable::Memory)?;
@@ -85,7 +87,8 @@ impl Watches {
                 continue;
             };
             let (offset, old, new) = (parts[0].start as u64, &watched.bytes[parts[0].clone()], &now[parts[0].clone()]);
-            if if is_write { watched.watch.writes } else { watched.watch.reads } {
+            let is_wanted = if is_write { watched.watch.writes } else { watched.watch.reads };
+            if is_wanted {
                 let access = Access { lanes, is_write, pc, offset, old, new, is_replay: false };
                 hit |= watched.watcher.judge(state, &wave.row, &access) & lanes;
             }
