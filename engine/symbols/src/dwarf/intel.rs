@@ -16,13 +16,14 @@ use crate::{Location, Type, TypeKind, Variable};
 const WORK_ITEM_ID: &str = "__ocl_dbg_";
 
 impl Entry<'_> {
-    /// Unoptimised code keeps every variable in memory.
+    /// Unoptimised code keeps every variable in memory, but for the counters that OpenMP adds.
     pub(super) fn is_optimized_for_intel(&self) -> bool {
         let entries =
             self.descendants(isize::MAX, |tag| tag == dw::DW_TAG_variable || tag == dw::DW_TAG_formal_parameter);
         let is_own = |entry: &&Entry<'_>| {
             !entry.has(dw::DW_AT_const_value)
                 && !entry.has(dw::DW_AT_address_class)
+                && !entry.name().is_some_and(|name| name.starts_with(".omp."))
                 && !entry.name().is_some_and(|name| name.starts_with(WORK_ITEM_ID))
         };
         let all: Vec<_> = entries.iter().map(|(_, entry)| entry).filter(is_own).map(Entry::variable_location).collect();
