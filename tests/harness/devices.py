@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pytest
 
-from . import amd, cuda, hip, programs
+from . import amd, cuda, hip, level_zero, programs
 from .debugger import Debugger
 from .programs import Program
 
@@ -48,6 +48,7 @@ DEVICES = [
     Device("gfx12amd", 32, {"gpu": "builtin"}, hip.roles("-amd"), hip.LEFT_OUT),
     Device("dbgapi", 32, {}, amd.roles(""), amd.LEFT_OUT, amd.start),
     Device("dbgapiamd", 32, {}, amd.roles("-amd"), amd.LEFT_OUT, amd.start),
+    Device("intel", level_zero.WIDTH, {"gpu": "hardware"}, level_zero.PROGRAMS, level_zero.LEFT_OUT, level_zero.start),
     Device("cuda", 32, {"gpu": "hardware"}, cuda.PROGRAMS, cuda.LEFT_OUT, cuda.start),
 ]
 if amd.ON_CARD:
