@@ -143,8 +143,10 @@ impl Races {
                 };
                 let cells = cell..cell + size as usize / 4;
                 match size {
-                    4 if offset % 4 == 0 && is_replaceable(cell) => latest[cell] = own,
-                    5.. if (offset | size) % 4 == 0 && cells.clone().all(is_replaceable) => latest[cells].fill(own),
+                    4 if offset.is_multiple_of(4) && is_replaceable(cell) => latest[cell] = own,
+                    5.. if (offset | size).is_multiple_of(4) && cells.clone().all(is_replaceable) => {
+                        latest[cells].fill(own)
+                    }
                     _ => rest |= LaneMask::only(lane),
                 }
                 left.0 &= left.0 - 1;
