@@ -2,7 +2,16 @@
 
 import pytest
 
-from harness.programs import INTEL_CPU, OPENMP_TRANSFORM, POCL, SYCL_TRANSFORM, TRANSFORM, kernel, require_oneapi
+from harness.programs import (
+    FEATURES,
+    INTEL_CPU,
+    OPENMP_TRANSFORM,
+    POCL,
+    SYCL_TRANSFORM,
+    TRANSFORM,
+    kernel,
+    require_oneapi,
+)
 
 # Intel's runtime takes these options only from the program.
 FOR_INTEL = kernel(TRANSFORM.source, "transform").with_args(
@@ -22,6 +31,15 @@ def test_the_transform_stops_on_intels_cpu_device(dap, program):
     assert (dap.value("result"), dap.step(), dap.value("result")) == (144, "store", -144)
     assert dap.value("$global.x") == 37
     assert dap.continue_to_exit() == 0
+
+
+def test_a_step_in_a_kernel_with_a_barrier_passes_helpers_that_have_no_unwind_rules(dap):
+    dap.launch(FEATURES, gpu="none", env=INTEL_CPU)
+    dap.break_at("types", condition="flat == 11")
+    dap.run()
+    dap.expect({"item.get_global_id(0)": 1, "item.get_global_id()[1]": 3, "$global.x": 3, "$global.y": 1})
+    assert dap.step("stepIn") == f"features.cpp:{FEATURES.line('types') + 1}"
+    assert (dap.value("flat"), dap.finish()) == (11, 0)
 
 
 def test_a_breakpoint_in_the_users_file_stops_on_pocl(dap, tmp_path):

@@ -136,8 +136,8 @@ impl Checker<'_> {
                 self.collection_method(object.clone(), &collection, name, argument)?
             }
             (_, Class::Slots(slots), None) => self.slots_method(object.clone(), &slots, name)?,
-            (Some(found), _, None) => Some(property(object.clone(), &found)),
-            (Some(found), _, Some(dimension)) => return self.index(property(object, &found), dimension),
+            (Some(found), _, None) => Some(self.getter(object.clone(), &found)),
+            (Some(found), _, Some(dimension)) => return self.index(self.getter(object, &found), dimension),
             (_, Class::Container(_) | Class::Array { .. } | Class::Vector(_), Some(index))
                 if ["at", "get"].contains(&name) =>
             {
@@ -154,6 +154,16 @@ impl Checker<'_> {
             _ => None,
         };
         answer.ok_or_else(|| cannot_call(&object.ty, name))
+    }
+
+    /// On a CPU device, the global id is all that is known of a work-item.
+    fn getter(&self, object: Node, found: &Property) -> Node {
+        match (&found.source, self.id_on_cpu().map(|id| id.op)) {
+            (Source::Triple(Triple::Global, rank), Some(Op::Gather(parts))) => {
+                Node::new(found.ty.clone(), Op::Gather(parts.into_iter().take(*rank).rev().collect()))
+            }
+            _ => property(object, found),
+        }
     }
 
     fn sequence_method(&self, object: Node, name: &str) -> Result<Node> {

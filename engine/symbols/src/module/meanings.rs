@@ -13,9 +13,15 @@ const MAX_MEANINGS: usize = 1024;
 /// The components of a qualified name.
 type Path<'a> = [&'a str];
 
+/// An [`Import`] with its names taken apart.
+struct Link<'a> {
+    scope: Option<Vec<&'a str>>,
+    target: Vec<&'a str>,
+    names: &'a Imported,
+}
+
 struct Search<'a> {
-    /// Each with its scope and its target.
-    imports: Vec<(Option<Vec<&'a str>>, Vec<&'a str>, &'a Imported)>,
+    imports: Vec<Link<'a>>,
     found: Vec<Vec<&'a str>>,
 }
 
@@ -40,23 +46,25 @@ impl Module {
 
 impl<'a> Search<'a> {
     fn new(imports: impl Iterator<Item = &'a Import>) -> Self {
-        let split = |import: &'a Import| {
-            (import.scope.as_deref().map(names::spoken), names::spoken(&import.target), &import.names)
+        let split = |import: &'a Import| Link {
+            scope: import.scope.as_deref().map(names::spoken),
+            target: names::spoken(&import.target),
+            names: &import.names,
         };
         Self { imports: imports.map(split).collect(), found: Vec::new() }
     }
 
     fn outwards(&mut self, context: &Path<'a>, wanted: &Path<'a>, language: Language) {
         // C++ puts the names of a used namespace in the nearest one that holds both it and the user.
-        let level = |scope: Option<&Path>, target: &Path, names: &Imported| {
-            let scope = scope.unwrap_or(context);
+        let level = |Link { scope, target, names }: &Link| {
+            let scope = scope.as_deref().unwrap_or(context);
             let shared = scope.iter().zip(target).take_while(|(ours, theirs)| ours == theirs).count();
             let is_in_place = language == Language::Fortran || matches!(names, Imported::One(_));
             context.starts_with(scope).then_some(if is_in_place { scope.len() } else { shared })
         };
         for depth in (0..=context.len()).rev() {
             self.add(&context[..depth], wanted, 1, 0);
-            self.follow(wanted, 0, |scope, target, names| level(scope, target, names) == Some(depth));
+            self.follow(wanted, 0, |link| level(link) == Some(depth));
         }
     }
 
@@ -66,15 +74,15 @@ impl<'a> Search<'a> {
         if self.found.len() < MAX_MEANINGS && !self.found.contains(&whole) {
             self.found.push(whole.clone());
             for split in scope.len() + from..whole.len() {
-                self.follow(&whole[split..], depth, |scope, _, _| scope == Some(&whole[..split]));
+                self.follow(&whole[split..], depth, |link| link.scope.as_deref() == Some(&whole[..split]));
             }
         }
     }
 
-    fn follow(&mut self, rest: &Path<'a>, depth: usize, holds: impl Fn(Option<&Path>, &Path, &Imported) -> bool) {
+    fn follow(&mut self, rest: &Path<'a>, depth: usize, holds: impl Fn(&Link) -> bool) {
         let Some((first, after)) = rest.split_first().filter(|_| depth < MAX_IMPORT_DEPTH) else { return };
-        let holding = self.imports.iter().filter(|(scope, target, names)| holds(scope.as_deref(), target, names));
-        let leads = holding.filter_map(|(_, target, names)| match names {
+        let holding = self.imports.iter().filter(|link| holds(link));
+        let leads = holding.filter_map(|Link { target, names, .. }| match names {
             Imported::One(name) => (name == first).then(|| (target.clone(), after)),
             Imported::AllBut(hidden) => hidden.iter().all(|name| name != first).then(|| (target.clone(), rest)),
         });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lanescope_target::{Address, Inspect, Lane, LaneMask, Pc, Register, Space, Wave, WaveId};
 
+use super::prologue::{self, Layout};
 use super::{Frame, Rules, Saved, module_at};
 use crate::location::Machine;
 use crate::{Module, Place};
@@ -113,16 +114,32 @@ impl Unwinder<'_> {
             module_at(self.modules, caller.lookup_pc).filter(|module| module.is_code(caller.lookup_pc))?;
             Some((caller, cfa))
         };
+        let unchanged = || PRESERVED.map(|number| (Register(number), frame.register_place(Register(number))));
         let (caller, cfa) = if self.has_no_frame(frame) {
-            let unchanged = PRESERVED.map(|number| (Register(number), frame.register_place(Register(number))));
             // A stub that binds lazily pushes two words.
-            (0..3).find_map(|pushed| return_through(stack.checked_add(8 * pushed)?, unchanged.to_vec()))?
+            (0..3).find_map(|pushed| return_through(stack.checked_add(8 * pushed)?, unchanged().to_vec()))?
+        } else if let Some(found) = self.read_prologue(frame).and_then(|Layout { pushed, locals }| {
+            let return_slot = stack.checked_add(locals + 8 * pushed.len() as u64)?;
+            let saved = pushed.into_iter().zip(1..).map(|(register, nth)| (register, slot(return_slot - 8 * nth)));
+            return_through(
+                return_slot,
+                saved.filter(|(register, _)| !is_scratch(*register)).chain(unchanged()).collect(),
+            )
+        }) {
+            found
         } else {
             let base = word(RBP).filter(|&base| base >= stack)?;
             return_through(base.checked_add(8)?, vec![(RBP, slot(base))])?
         };
         frame.cfa = Some(cfa);
         Some(caller)
+    }
+
+    fn read_prologue(&self, frame: &Frame) -> Option<Layout> {
+        let entry = module_at(self.modules, frame.lookup_pc)?.function_at(frame.lookup_pc)?.entry;
+        let read = |at: Pc, size| self.state.read_bytes(self.wave, LANE, Address::generic(at.0), size).ok();
+        let done = read(entry, prologue::LENGTH.min(frame.pc.0.checked_sub(entry.0)? as usize))?;
+        prologue::layout(&done, &read(frame.pc, prologue::LENGTH).unwrap_or_default())
     }
 
     /// Whether the code is a stub, a function's first instruction, or what a wild pointer led to.

@@ -4,6 +4,7 @@ mod frame;
 mod gpu_tables;
 mod host;
 mod host_tables;
+mod prologue;
 
 use std::sync::Arc;
 
