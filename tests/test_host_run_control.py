@@ -133,7 +133,7 @@ def test_a_forced_return_gives_the_caller_the_value(dap, marker, nested):
     assert dap.printed("results") == [1001, nested]
 
 
-def test_a_write_beside_a_watched_bit_field_is_not_called_a_change(dap):
+def test_a_write_beside_a_watched_bit_field_does_not_stop(dap):
     dap.run_to(LEAPS, "bits")
     watch(dap, "flags.high")
-    assert ["changed" in dap.resume()["description"] for _ in range(2)] == [False, True]
+    assert "changed from 2 to 3" in dap.resume()["description"]

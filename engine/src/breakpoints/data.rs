@@ -69,6 +69,7 @@ impl DataBreakpoint {
         let watcher = Arc::new(Sentry {
             id,
             side,
+            bit_mask: target.value.bit_mask(),
             rules: self.rules.clone(),
             owners: Mutex::default(),
             tally: self.tally.clone(),
@@ -149,6 +150,7 @@ impl Breakpoints {
 struct Sentry {
     id: BreakpointId,
     side: Side,
+    bit_mask: Option<u128>,
     rules: Result<Rules<Expression>, Flaw>,
     /// The rules as checked at each place that has made an access.
     owners: Mutex<HashMap<Pc, Arc<Owner>>>,
@@ -159,6 +161,14 @@ struct Sentry {
 
 impl Watcher for Sentry {
     fn judge(&self, state: &dyn Inspect, wave: &Wave, access: &Access) -> LaneMask {
+        // A bit field is written back with each of its neighbours.
+        let spares = |mask: u128| {
+            let masks = mask.to_le_bytes().into_iter().skip(access.offset as usize);
+            access.old.iter().zip(access.new).zip(masks).all(|((old, new), mask)| (old ^ new) & mask == 0)
+        };
+        if access.is_write && self.bit_mask.is_some_and(spares) {
+            return LaneMask::NONE;
+        }
         let check = || {
             let site = Site { modules: &self.modules, pc: wave.pc, inline_depth: 0, on_gpu: self.side == Side::Gpu };
             let rules = self.rules.as_ref().map_err(Flaw::clone).and_then(|rules| rules.check(&site));

@@ -68,8 +68,7 @@ impl Inspector<'_> {
         let [old, new] = [&access.old, &access.new]
             .map(|bytes| value.with_bytes(&reader, offset, bytes).summary(&reader, Format::default()));
         let deed = match access.is_write {
-            // The bytes of a bit field also change with its neighbours.
-            true if access.old != access.new && (old != new || access.new.len() > 8) => format!("changed from {old} to {new}"),
+            true if access.old != access.new => format!("changed from {old} to {new}"),
             true => format!("was written again as {new}"),
             false => format!("was read as {new}"),
         };

@@ -146,6 +146,11 @@ impl Value {
         address_of(&self.place).ok().zip(self.bits.map(|bits| bit_field_size(bits) as u64).or(self.ty.size()))
     }
 
+    /// For a bit field, its own bits in its [extent](Self::extent).
+    pub fn bit_mask(&self) -> Option<u128> {
+        self.bits.map(|bits| ((1 << bits.width.min(120)) - 1) << (bits.offset % 8))
+    }
+
     /// The value that it would have with `bytes` at `offset` in its [extent](Self::extent).
     #[must_use]
     pub fn with_bytes(&self, reader: &Reader, offset: u64, bytes: &[u8]) -> Self {
