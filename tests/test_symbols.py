@@ -42,9 +42,9 @@ def test_variable_length_arrays_have_their_lengths(dap, tmp_path, compiler):
 
 
 @every_c_compiler
-@pytest.mark.parametrize("model", ["global-dynamic", "initial-exec"])
-def test_thread_locals_and_copied_globals_are_the_ones_in_use(dap, tmp_path, compiler, model):
-    dap.run_to(storage(tmp_path, compiler, f"-ftls-model={model}"), "library")
+@pytest.mark.parametrize("option", ["-ftls-model=global-dynamic", "-ftls-model=initial-exec", "-gsplit-dwarf"])
+def test_thread_locals_and_copied_globals_are_the_ones_in_use(dap, tmp_path, compiler, option):
+    dap.run_to(storage(tmp_path, compiler, option), "library")
     dap.expect({"own": 11, "lent": 110, "exported": 77})
     main = dap.thread
     dap.resume()
@@ -240,3 +240,14 @@ def test_each_set_of_spirv_debug_instructions(dap, tmp_path, version):
     dap.expect({"id": 5, "tiny": -5, "triple.z": 15, "shape.sides[2]": 5, "table[1][2]": 25, "corner->y": 1.5})
     dap.expect({"primes[3]": 7, "sizeof table": 24, "*mine": 5})
     assert (dap.text("colour"), dap.scope()["in"]["type"]) == ("blue", "global const float *")
+
+
+def test_a_caller_keeps_values_in_scratch_registers_that_its_callee_spares(dap, tmp_path):
+    dap.run_to(build(tmp_path, "gcc", SOURCES / "scratch.c", "-O2"), "spare")
+    dap.expect({"tripled": 6, "halved": 2.5}, depth=1)
+    assert dap.text("$rax", 1) == "<not saved in this frame>"
+
+
+def test_an_overwritten_float_argument_is_found_in_the_caller(dap, tmp_path):
+    dap.run_to(build(tmp_path, "gcc", SOURCES / "scratch.c", "-O2"), "clobber")
+    dap.expect({"given": 1.25}, depth=1)
