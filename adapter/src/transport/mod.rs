@@ -174,9 +174,8 @@ mod tests {
             }
         });
         block_on(async {
-            let (mut client, near) = tokio::io::duplex(1 << 16);
-            client.write_all(&input.concat()).await.unwrap();
-            let (reader, writer) = tokio::io::split(near);
+            let ((mut requests, reader), (client, writer)) = (tokio::io::duplex(1 << 16), tokio::io::duplex(1 << 16));
+            requests.write_all(&input.concat()).await.unwrap();
             let deliver = move |message| drop(sender.send(message));
             let result = serve(reader, writer, outbox, deliver, server, std::future::pending()).await;
             let (mut client, mut messages) = (BufReader::new(client), Vec::new());
