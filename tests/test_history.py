@@ -1,13 +1,14 @@
 """Data breakpoints, going backwards, origins and the order of waves, on the built-in GPU."""
 
 import dataclasses
+import lzma
 import random
 import re
 
 import pytest
 
 from harness import hip, programs
-from harness.paths import BUILT, FIXTURES
+from harness.paths import BUILT, FIXTURES, LANESCOPE, ROOT
 from harness.programs import FUNCTOR, TRANSFORM, Program, kernel
 
 
@@ -361,3 +362,11 @@ def test_the_walk_from_a_wrong_output_to_its_cause(dap, language):
     dap.expect({"id": 38, "from": 6})
     go_to_origin(dap, "from")
     assert dap.step("stepBack") == "window-from"
+
+
+def test_in_a_dump_going_backwards_says_which_gpu_can(tmp_path):
+    dump = tmp_path / "core.nvcudmp"
+    dump.write_bytes(lzma.decompress((ROOT / "tests/cuda/dumps/ledger.nvcudmp.xz").read_bytes()))
+    commands = ["--ex=reverse-next", "--ex=reverse-continue", "--ex=/origin *(int *)0x1000"]
+    result = programs.execute([LANESCOPE, "debug", "--batch", "--core", dump, *commands])
+    assert (result.stdout + result.stderr).count('launch with `"gpu": "builtin"`') == len(commands)
