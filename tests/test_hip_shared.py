@@ -7,7 +7,7 @@ from harness.hip import launcher
 
 @pytest.mark.parametrize("dialect", ["", "-amd"])
 def test_variables_of_many_sizes_and_alignments_are_each_found(dap, dialect):
-    dap.run_to(launcher(dialect, "shared", "scattered", "1 1"), "scattered-end", gpu="builtin")
+    dap.run_to(launcher(dialect, "shared", "scattered", "1 1"), "scattered", gpu="builtin")
     names = "flag odd[32] pair[2] second[0] first[0] alphabetically[0] sum padded.value lonely count"
     dap.expect({name: number for number, name in enumerate(names.split(), 1)})
 

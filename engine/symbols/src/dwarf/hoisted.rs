@@ -11,7 +11,21 @@ const REACH: usize = 1024;
 
 /// Takes the marks of statements off a few instructions that come before an earlier line and long before their own.
 pub(super) fn unmark(rows: &mut [Row]) {
+    rows.chunk_by_mut(|_, next| !next.ends_prologue).for_each(relabel_start);
     rows.split_inclusive_mut(|row| row.ends_prologue).for_each(unmark_in_function);
+}
+
+/// Where such instructions start a function's body, they go to its first line.
+fn relabel_start(rows: &mut [Row]) {
+    let [own, after, later @ ..] = rows else { return };
+    let is_early = own.ends_prologue && own.file == after.file && (1..own.line).contains(&after.line);
+    let mut later = later.iter().take(REACH).take_while(|row| !row.is_end);
+    if is_early
+        && after.address.saturating_sub(own.address) <= MAX_SIZE
+        && later.any(|row| row.is_statement && (row.file, row.line) == (own.file, own.line))
+    {
+        (own.line, after.is_statement) = (after.line, false);
+    }
 }
 
 fn unmark_in_function(rows: &mut [Row]) {

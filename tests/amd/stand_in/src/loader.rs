@@ -31,8 +31,8 @@ fn receive(program: &mut UnixStream) -> io::Result<u64> {
 fn pause(program: &mut UnixStream) -> io::Result<()> {
     program.set_read_timeout(Some(Duration::from_millis(1)))?;
     match program.read(&mut [0]) {
-        Ok(_) => Err(io::ErrorKind::UnexpectedEof.into()),
-        Err(_) => program.set_read_timeout(None),
+        Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+        Ok(1..) | Err(_) => program.set_read_timeout(None),
     }
 }
 

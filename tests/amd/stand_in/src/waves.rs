@@ -151,13 +151,13 @@ impl Card {
                 self.end_wave(id);
                 false
             }
-            Moved::ToFault(failure) => self.fault(id, failure),
+            Moved::ToFault(failure) => self.fault(id, *failure),
         }
     }
 
-    fn fault(&mut self, id: u64, failure: Box<Failure>) -> bool {
+    fn fault(&mut self, id: u64, failure: Failure) -> bool {
         let Some(is_precise) = self.debugger().map(|client| client.is_precise) else {
-            self.abandon(*failure);
+            self.abandon(failure);
             return false;
         };
         let (reason, overrun) = match failure.finding.description.split(' ').next() {
@@ -167,7 +167,7 @@ impl Card {
         };
         let wave = self.tables.waves.get_mut(&id).unwrap();
         wave.pc = self.gpu.machine().disassemble(Pc(wave.pc)..Pc(wave.pc + 64)).unwrap()[overrun].pc.0;
-        self.failures.insert(id, *failure);
+        self.failures.insert(id, failure);
         self.halt_wave(id, reason)
     }
 
