@@ -12,6 +12,8 @@ use crate::LaunchError;
 pub const MAX_INSTRUCTION: usize = 15;
 const MAX_LISTING: u64 = 16 << 20;
 const CALL: u8 = 0xe8;
+/// In the middle bits of a call's ModRM byte.
+const FAR_CALL: u8 = 3;
 const JUMP: u8 = 0xe9;
 
 /// Whether `code` starts with `syscall` or `int 0x80`.
@@ -90,8 +92,8 @@ impl Decoder {
         let detail = self.0.insn_detail(instruction).ok()?;
         let is_in = |group| detail.groups().iter().any(|id| u32::from(id.0) == group);
         let is_call = is_in(InsnGroupType::CS_GRP_CALL);
-        if is_call && instruction.mnemonic() != Some("call") || is_in(InsnGroupType::CS_GRP_INT) || is_system_call(code)
-        {
+        let is_far = detail.arch_detail().x86()?.modrm() >> 3 & 7 == FAR_CALL;
+        if is_call && is_far || is_in(InsnGroupType::CS_GRP_INT) || is_system_call(code) {
             return None;
         }
         let next = from + instruction.len() as u64;
