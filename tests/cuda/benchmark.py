@@ -122,7 +122,7 @@ def our_stop() -> Times:
     with contextlib.closing(Lanescope()) as dap:
         dap.run_to(CROWD, "stop")
         times = {START: dap.lap()}
-        frame = dap.frames()[0]["id"]
+        thread, frame = dap.thread, dap.frames()[0]["id"]
 
         dap.lap()
         waves = dap.request("lanescope/waves", count=16384)
@@ -144,9 +144,11 @@ def our_stop() -> Times:
 
         dap.clear_breakpoints()
         dap.lap()
-        places = dap.steps(20)
+        for _ in range(20):
+            dap.wait_stop(dap.go("next", threadId=thread))
+            line = dap.frames(thread)[0]["line"]
         times[STEPS] = dap.lap()
-        assert places[-1] == "twentieth"
+        assert line == CROWD.line("twentieth")
     return times
 
 
@@ -227,15 +229,12 @@ def their_torch() -> Times:
         return {PYTORCH: gdb.lap()}
 
 
-def audit() -> str:
-    """Counts the warps that a log point sees, by its lines and its count of the rest."""
+def audit(program: Program) -> str:
     with contextlib.closing(Lanescope()) as dap:
-        dap.launch(CROWD)
+        dap.launch(program)
         dap.break_at("stop", condition="$lane == 0", logMessage="passed")
         assert dap.run_to_exit() == 0
-        unshown = re.search(r"(\d+) more", dap.console())
-        assert unshown, dap.console()[-500:]
-        return f"{dap.output().count('passed') + int(unshown[1])} of 32768 warps were seen"
+        return f"{cuda.logged(dap, 'passed')}{' and a warning' * ('may be lost' in dap.console())}"
 
 
 TASKS: Mapping[str, tuple[Callable[[], Times], Callable[[], Times]]] = {
@@ -261,8 +260,8 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave out cuda-gdb")
     options = parser.parse_args()
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
-    for _ in range(options.audit):
-        print(audit(), flush=True)
+    for program in (CROWD, cuda.program("crowd-ragged")) if options.audit else ():
+        print(f"Seen of 32768 warps in {program.name}:", *(audit(program) for _ in range(options.audit)), flush=True)
     for name in options.tasks or TASKS:
         sides: list[dict[str, list[float]]] = [collections.defaultdict(list) for _ in range(2)]
         for _ in range(options.runs):

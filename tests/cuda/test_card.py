@@ -2,12 +2,17 @@
 
 import os
 import re
+import shutil
 import signal
+import tempfile
+
+import pytest
 
 from harness import cuda
 from harness.client import has_ended
 from harness.cuda import program
-from harness.programs import TRANSFORMED, execute
+from harness.paths import LANESCOPE
+from harness.programs import TRANSFORMED, execute, stdout_of
 
 
 def test_a_dump_of_a_stop_opens_with_the_same_values(gpu, new_debugger, tmp_path):
@@ -44,6 +49,36 @@ def test_a_program_that_is_being_debugged_cannot_be_attached_to(gpu, new_debugge
     second.initialize()
     assert "already" in second.refusal("attach", pid=gpu.seen("process")[0]["systemProcessId"])
     assert gpu.finish() == 0
+
+
+def test_a_second_debugger_on_the_card_is_told_of_the_first(gpu, new_debugger):
+    gpu.run_to(program("flow", "loop"), "launch")
+    second = new_debugger()
+    second.launch(program("transform"))
+    assert second.run_to_exit() == 0
+    assert f"already being debugged: flow (process {gpu.seen('process')[0]['systemProcessId']})" in second.console()
+    assert "already being debugged" not in gpu.console()
+    assert gpu.finish() == 0
+
+
+@pytest.mark.parametrize("debugger_sees_one", [False, True])
+def test_a_program_that_sees_no_gpu_ends_by_itself(new_debugger, debugger_sees_one):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    dap = new_debugger(None if debugger_sees_one else hidden)
+    dap.launch(program("transform"), env=hidden)
+    assert dap.run_to_exit() == 2
+    assert "cudaErrorNoDevice" in dap.output()
+
+
+def test_an_ordinary_user_stops_in_a_kernel():
+    transform = program("transform")
+    drop = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+    commands = [f"break transform.cu:{transform.line('store')}", "run", "/lane 5", "print result"]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        lanescope, copy = (shutil.copy(path, folder) for path in (LANESCOPE, transform.path))
+        session = [lanescope, "debug", "--batch", *(f"--ex={command}" for command in commands), "--", copy]
+        assert str(TRANSFORMED[5]) in stdout_of(execute([*drop, *session], cwd=folder)).splitlines()[-1]
 
 
 def test_a_pytorch_kernel_stops_by_function_breakpoint(gpu):

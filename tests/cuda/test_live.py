@@ -1,13 +1,20 @@
 """What is particular to CUDA on a live card. These run in replay too."""
 
+import os
+import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import cuda
 from harness.cuda import program
-from harness.programs import TRANSFORMED
+from harness.paths import LANESCOPE
+from harness.programs import TRANSFORMED, Program, execute
+
+OVERFULL = program("overfull")
+LOST = "Hits may be lost"
 
 
 def test_each_kernel_of_a_graph_stops_each_time_that_it_runs(gpu):
@@ -33,6 +40,95 @@ def test_a_breakpoint_follows_its_module_into_a_new_context(gpu):
     gpu.resume()
     assert gpu.lane_values("value") == list(range(200, 232))
     assert gpu.continue_to_exit() == 0
+    assert "more blocks than fit" not in gpu.console()
+
+
+def test_two_contexts_at_once_each_have_the_breakpoint(gpu):
+    gpu.run_to(program("streams", "two"), "mark")
+    seen = [(gpu.value("tag"), gpu.frames()[0]["instructionPointerReference"])]
+    for _ in range(2):
+        gpu.resume()
+        seen.append((gpu.value("tag"), gpu.frames()[0]["instructionPointerReference"]))
+    (tags, (first, second, third)) = zip(*seen, strict=True)
+    assert tags == (1, 2, 3) and first == third != second
+    assert gpu.continue_to_exit() == 0
+
+
+def test_the_kernels_of_a_chosen_device_stop(gpu):
+    gpu.run_to(program("transform"), "store", devices=[0])
+    assert gpu.where() == "store" and "`devices`" not in gpu.console()
+
+
+def test_a_chosen_device_that_is_absent_is_named_and_the_others_run_on(gpu):
+    gpu.launch(program("transform"), devices=[40])
+    gpu.break_at("store")
+    assert gpu.run_to_exit() == 0
+    assert "`devices` names GPU 40" in gpu.console()
+
+
+def test_every_block_of_an_overfull_launch_is_counted_once(gpu):
+    gpu.launch(OVERFULL)
+    gpu.break_at("early", condition="threadIdx.x == 0", logMessage="passed")
+    assert gpu.run_to_exit() == 0
+    assert (cuda.logged(gpu, "passed"), gpu.printed("done")) == (1200, [1200])
+    assert gpu.console().count("On rare occasions") == 1 and LOST not in gpu.console()
+
+
+def test_a_step_in_an_overfull_launch_lets_no_block_past_a_breakpoint(gpu):
+    gpu.launch(OVERFULL)
+    gpu.break_at("early", condition="blockIdx.x == 0 && threadIdx.x == 0")
+    gpu.break_at("late", condition="threadIdx.x == 0", logMessage="passed")
+    gpu.run()
+    assert gpu.step() == "middle"
+    assert gpu.continue_to_exit() == 0
+    assert cuda.logged(gpu, "passed") == 1200 and LOST not in gpu.console()
+
+
+def test_a_breakpoint_on_the_exit_of_an_overfull_launch_warns_once_of_lost_hits(gpu):
+    gpu.run_to(OVERFULL, "early")
+    gpu.clear_breakpoints()
+    code = gpu.request("disassemble", memoryReference=gpu.text("&overfull").split()[0], instructionCount=300)
+    exits = [
+        entry["address"] for entry in code["instructions"] if entry.get("instructionBytes", "").startswith("4d 79")
+    ]
+    never = [{"instructionReference": address, "condition": "$lane > 31"} for address in exits]
+    gpu.request("setInstructionBreakpoints", breakpoints=never)
+    assert LOST not in gpu.console()
+    assert gpu.continue_to_exit() == 0
+    assert gpu.console().count(LOST) == 1
+
+
+def test_in_non_stop_mode_the_gpu_stops_as_a_whole_and_the_host_runs(gpu):
+    gpu.launch(program("transform"), nonStop=True)
+    gpu.break_at("before", condition="id == 21")
+    assert not gpu.run()["allThreadsStopped"]
+    assert gpu.steps(2) == ["branch", "odd"]
+    assert "running" in gpu.refusal("stackTrace", threadId=gpu.host_threads()[0]["id"])
+    assert gpu.value("id") == 21 and "stops as a whole" in gpu.console()
+    assert gpu.continue_to_exit() == 0
+    assert gpu.printed("output") == TRANSFORMED
+
+
+def test_another_debugger_on_the_same_gpu_is_named(request, monkeypatch, new_debugger, tmp_path):
+    """Empty libraries stand in for the GPU's file and for the driver's debugger."""
+    card, engine = tmp_path / "nvidia77", tmp_path / "libcudadebugger.so.77"
+    subprocess.run(["gcc", "-shared", "-x", "c", "/dev/null", "-o", card], check=True)
+    other = new_debugger()
+    other.launch(
+        Program("sleep", Path("/bin/sleep"), (), ("600",)),
+        gpu="none",
+        env={"LD_PRELOAD": f"{card} {shutil.copy(card, engine)}"},
+    )
+    other.start()
+    other.until(lambda: any(engine.name in str(event) for event in other.seen("module")), "the libraries")
+    monkeypatch.setenv("LD_PRELOAD", str(card))
+    gpu = cuda.start(request)
+    gpu.run_to(program("transform"), "store")
+    assert (
+        f"nvidia77 is already being debugged: sleep (process {other.seen('process')[0]['systemProcessId']})"
+        in gpu.console()
+    )
+    assert f"(process {other.worker_pid()})" in gpu.console()
 
 
 def test_a_breakpoint_survives_the_lazy_loading_of_another_kernel(gpu):
@@ -158,6 +254,35 @@ def test_each_refusal_of_a_driver_has_its_own_message(request, tmp_path, version
         dap.wait_output(words)
     else:
         assert words in dap.response(launch)["message"]
+
+
+def run_with_own_devices(tmp_path, mode, answers, *command):
+    """The debugger sees a /dev of its own, with the driver's files in this mode, and has no privilege."""
+    (tmp_path / "calls").write_bytes(struct.pack(f"<{3 + len(answers)}I", 13, 0, 163, *answers))
+    os.mkfifo(tmp_path / "begin")
+    files = "".join(f"install -m {mode} /bin/true /dev/{name} && " for name in ("nvidiactl", "nvidia0"))
+    script = f'mount -t tmpfs none /dev && touch /dev/null && {files} exec setpriv --bounding-set=-all "$@"'
+    env = [f"LD_LIBRARY_PATH={cuda.stand_ins()}", f"REPLAY_CALLS={tmp_path}/calls", f"REPLAY_BEGIN={tmp_path}/begin"]
+    session = [LANESCOPE, "debug", "--batch", "--set", "gpu=hardware", "--ex", "run", "--", *command]
+    return execute(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-", "env", *env, *session])
+
+
+def test_a_gpu_that_the_user_may_not_open_names_the_permission(tmp_path):
+    result = run_with_own_devices(tmp_path, "0", [], "/bin/true")
+    assert result.returncode == 1 and "no permission to open /dev/nvidiactl" in result.stderr
+
+
+def test_a_program_does_not_wait_for_ever_for_a_debugger_that_the_driver_refuses(tmp_path):
+    result = run_with_own_devices(tmp_path, "666", [0, 0x14, 0], cuda.stand_ins() / "stand_in", "0", "")
+    assert "its debugger did not start" in result.stdout and "The program was ended" in result.stdout
+
+
+def test_a_driver_that_cannot_be_loaded_is_named_as_missing(new_debugger, tmp_path):
+    """An empty file hides a real driver, where there is one."""
+    (tmp_path / "libcuda.so.1").touch()
+    dap = new_debugger({"LD_LIBRARY_PATH": str(tmp_path)})
+    dap.initialize()
+    assert "no driver was found" in dap.refusal("launch", program="/bin/true", gpu="hardware")
 
 
 def test_a_stub_of_the_driver_is_told_apart(new_debugger, tmp_path):

@@ -50,6 +50,11 @@ PROGRAMS: dict[str, Sequence[Program]] = {
 }
 
 
+def logged(dap: Debugger, message: str) -> int:
+    """How often a log point fired, by its lines and its count of the rest."""
+    return dap.output().count(message) + sum(int(count) for count in re.findall(r"(\d+) more lines", dap.console()))
+
+
 def _because(reason: str, *tests: str) -> dict[str, str]:
     return {f"test_{test}": reason for test in tests}
 

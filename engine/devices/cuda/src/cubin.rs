@@ -40,10 +40,10 @@ impl Function {
 
     /// Whether one thread can come to `pc` more than once.
     pub fn may_repeat(&self, pc: Pc) -> bool {
+        let leads_back = |at, branch: Sass| branch.may_loop() && branch.reach_back() >= sass::next(at).0 - pc.0;
         // A function ends with a branch to itself that nothing reaches, and padding.
-        let is_last = |pc| self.instructions_from(sass::next(pc)).all(|(_, instruction)| instruction.is_nop());
-        self.instructions_from(pc)
-            .any(|(pc, instruction)| instruction.is_return() || (instruction.may_loop() && !is_last(pc)))
+        let is_last = |at| self.instructions_from(sass::next(at)).all(|(_, instruction)| instruction.is_nop());
+        self.instructions_from(pc).any(|(at, sass)| sass.is_return() || (leads_back(at, sass) && !is_last(at)))
     }
 }
 

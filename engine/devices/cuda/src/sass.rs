@@ -77,6 +77,13 @@ impl Sass {
         matches!(self.operation(), 0x149 | 0x14a | 0x14c) || (self.operation() == 0x147 && self.bits(81, 1) == 1)
     }
 
+    /// How many bytes before the next instruction a branch can lead. Before sm_90 the offset lacks its low byte, so this
+    /// errs towards far, as it does for a target that is not shown.
+    pub fn reach_back(self) -> u64 {
+        let words = ((self.bits(34, 48) << 8 | self.bits(16, 8)) as i64) << 8 >> 8;
+        if self.operation() == 0x147 { (4 * words).min(0).unsigned_abs() } else { u64::MAX }
+    }
+
     pub fn is_return(self) -> bool {
         self.operation() == 0x150
     }
@@ -171,6 +178,14 @@ impl Sass {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_branch_reaches_back_as_far_as_nvdisasm_says() {
+        // sm_90, at 0x1ba0: BRA 0x1a90
+        assert_eq!(Sass(0x003fde000383ffff_fffffffc00b87947).reach_back(), 0x1bb0 - 0x1a90);
+        // sm_90, at 0x1af0: @P0 BRA 0x1bb0
+        assert_eq!(Sass(0x003fde0003800000_00000000002c0947).reach_back(), 0);
+    }
 
     /// Each row is an instruction as ptxas encoded it, and what nvdisasm makes of it.
     #[test]

@@ -1,5 +1,6 @@
 //! Joining and leaving the driver in the program.
 
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 use lanescope_target::{Error, Event, Result};
@@ -91,12 +92,12 @@ fn withdraw(process: &Process) -> Result<()> {
         .try_for_each(|global| process.set(global, 0))
 }
 
-fn has_visible_gpu() -> bool {
-    let can_open =
-        |number: &u32| access(&*format!("/dev/nvidia{number}"), AccessFlags::R_OK | AccessFlags::W_OK).is_ok();
+/// The file of the first GPU that this process can use, where that is plain to see.
+fn visible_gpu() -> Option<String> {
     let chosen = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_else(|_| "0".into());
-    let first = chosen.split(',').next().and_then(|number| number.parse().ok());
-    first.is_some_and(|first: usize| first < (0..MOST_GPUS).filter(can_open).count())
+    let files = (0..MOST_GPUS).map(|number| format!("/dev/nvidia{number}"));
+    let mut usable = files.filter(|file| access(file.as_str(), AccessFlags::R_OK | AccessFlags::W_OK).is_ok());
+    usable.nth(chosen.split(',').next()?.parse().ok()?)
 }
 
 /// Whether the program has called its driver, which then takes the flag down and waits for the debugger.
@@ -109,11 +110,11 @@ impl Session {
     /// Once the program has started its driver, it cannot do without our end. Where that is likely to fail, it is opened
     /// at once, while the program can still be left alone.
     pub fn await_program(&mut self) -> Result<()> {
-        if has_visible_gpu() {
-            self.link = Link::Awaited(Instant::now() + PATIENCE);
-            return Ok(());
-        }
-        self.open_link()
+        let Some(gpu) = visible_gpu() else { return self.open_link() };
+        // A GPU that nobody has open takes 200 ms to wake, which can pass while an interpreter loads its libraries.
+        self.wakeful = std::thread::Builder::new().spawn(|| File::open(gpu)).ok();
+        self.link = Link::Awaited(Instant::now() + PATIENCE);
+        Ok(())
     }
 
     /// To be called every millisecond while the link is awaited.

@@ -1,6 +1,6 @@
 //! Answers repeated reads on the caller's side.
 //!
-//! Values are read as they are shown, a lane at a time, and a hop to the API's thread costs as much as the read.
+//! Values are read as they are shown, a lane at a time, and a hop to the API's thread costs as much as a dozen reads.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -21,14 +21,14 @@ pub enum Location {
 }
 
 #[derive(Default)]
-pub struct Memo(RefCell<HashMap<(WaveId, Location), (LaneMask, Column)>>);
+pub struct Memo(RefCell<HashMap<(WaveId, Location), Column>>);
 
 impl Memo {
     pub fn clear(&mut self) {
         self.0.get_mut().clear();
     }
 
-    /// Once a second lane is asked about, `fetch` is asked for the whole warp.
+    /// `fetch` is asked for the whole warp.
     pub fn read(
         &self,
         wave: WaveId,
@@ -37,18 +37,10 @@ impl Memo {
         fetch: impl Fn(LaneMask) -> Column,
     ) -> Column {
         let mut known = self.0.borrow_mut();
-        let wanted = match known.get(&(wave, location)) {
-            Some((held, _)) if (lanes - *held).is_empty() => None,
-            Some(_) => Some(lanes | LaneMask::below(WIDTH)),
-            None => Some(lanes),
-        };
-        if let Some(wanted) = wanted {
-            if known.len() >= MOST_ENTRIES {
-                known.clear();
-            }
-            known.insert((wave, location), (wanted, fetch(wanted)));
+        if known.len() >= MOST_ENTRIES {
+            known.clear();
         }
-        let (_, whole) = &known[&(wave, location)];
+        let whole = known.entry((wave, location)).or_insert_with(|| fetch(LaneMask::below(WIDTH)));
         column(whole.size(), lanes, |lane, into| whole.get(lane).map(|bytes| into.copy_from_slice(bytes)))
     }
 }

@@ -1,8 +1,10 @@
 //! The state of the API's thread, and the run control that is common to running and stepping.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::fs::File;
 use std::sync::Arc;
 use std::task::Waker;
+use std::thread::JoinHandle;
 
 use lanescope_target::{
     DeviceId, DeviceInfo, Dim3, DispatchId, Error, Event, GroupPhase, Others, Pc, Progress, Result, Resume, WaveId,
@@ -59,6 +61,8 @@ pub struct Session {
     pub state: State<Card>,
     pub process: Process,
     pub link: Link,
+    /// Keeps the GPU open.
+    pub wakeful: Option<JoinHandle<std::io::Result<File>>>,
     pub events: Events,
     pub phase: Phase,
     pub roster: Roster,
@@ -102,6 +106,7 @@ impl Session {
             state: State { source: Card::new(api), code: Code::default(), devices: Vec::new(), warps: BTreeMap::new() },
             process,
             link: Link::Closed,
+            wakeful: None,
             events,
             phase: Phase::Halted,
             roster: Roster::default(),

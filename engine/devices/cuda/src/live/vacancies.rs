@@ -3,7 +3,8 @@
 //! To step warps off a breakpoint, the driver takes every breakpoint out and runs their multiprocessors for some
 //! milliseconds with the other resident warps held. Blocks that are yet to start are not held, so one vacant place lets
 //! a thousand of them run to their end unseen. A step of some other warp first runs the GPU with the breakpoints in.
-//! After it, the place has been filled, or the driver has no warp left to step there.
+//! After it, the place has been filled, or the driver has no warp left to step there. That prevents most losses, but
+//! one audit in twenty has still lost hits, for a reason that is not known.
 //!
 //! Do not hold warps with extra breakpoints instead: set densely among running warps, they made driver 580 run an
 //! instruction twice.
@@ -18,6 +19,9 @@ use crate::warp::{Resident, WIDTH};
 
 /// Each costs about 30 ms, and one is usually enough.
 const MOST_STEPS: u32 = 64;
+const CAUTION: &str = "This launch has more blocks than fit on the GPU. On rare occasions, blocks that have not started \
+                       run past a breakpoint unseen when the NVIDIA driver resumes from it. The first stop misses \
+                       nothing, and neither does a launch that fits.";
 const WARNING: &str = "Hits may be lost from here on. This launch has more blocks than fit on the GPU, and while the \
                        NVIDIA driver steps warps off the breakpoint, new blocks can run past it unseen in a vacant \
                        place. The debugger has found no way to fill that place first.";
@@ -31,6 +35,7 @@ pub struct Vacancies {
     settled: HashMap<Place, Vec<WaveId>>,
     /// Since the GPU last ran freely.
     steps: u32,
+    has_cautioned: bool,
     has_warned: bool,
 }
 
@@ -43,6 +48,10 @@ impl Vacancies {
 impl Session {
     /// To be called before warps are stepped off a trap, until it returns false. True if a warp has been moved.
     pub fn fill_a_vacancy(&mut self) -> Result<bool> {
+        if !self.vacancies.has_cautioned && self.is_overfull() {
+            self.vacancies.has_cautioned = true;
+            self.events.send(Event::Notice(CAUTION.into()));
+        }
         let Some(place) = self.vacancy() else { return Ok(false) };
         // A step over an exit makes the room itself.
         let is_hopeless = self.places()[&place].iter().any(|warp| self.is_on_trap(warp) && self.is_at_exit(warp));
@@ -62,6 +71,14 @@ impl Session {
             self.vacancies.settled.insert(place, held);
         }
         Ok(true)
+    }
+
+    /// Whether a launch with a warp on a trap covers the GPU, and has more blocks than are resident.
+    fn is_overfull(&self) -> bool {
+        let Some(resident) = self.state.warps.values().find(|warp| self.is_on_trap(warp)) else { return false };
+        let held = self.state.progress(&resident.dispatch).resident;
+        let covers = self.roster.tables.iter().any(|table| held >= u64::from(table.multiprocessors));
+        covers && resident.dispatch.group_count().volume() > held
     }
 
     fn places(&self) -> BTreeMap<Place, Vec<&Resident>> {
