@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -78,7 +79,7 @@ def test_an_ordinary_user_stops_in_a_kernel():
         os.chmod(folder, 0o755)
         lanescope, copy = (shutil.copy(path, folder) for path in (LANESCOPE, transform.path))
         session = [lanescope, "debug", "--batch", *(f"--ex={command}" for command in commands), "--", copy]
-        assert str(TRANSFORMED[5]) in stdout_of(execute([*drop, *session], cwd=folder)).splitlines()[-1]
+        assert str(TRANSFORMED[5]) in stdout_of(execute([*drop, *session], cwd=Path(folder))).splitlines()[-1]
 
 
 def test_a_pytorch_kernel_stops_by_function_breakpoint(gpu):

@@ -263,7 +263,7 @@ def run_with_own_devices(tmp_path, mode, answers, *command):
     files = "".join(f"install -m {mode} /bin/true /dev/{name} && " for name in ("nvidiactl", "nvidia0"))
     script = f'mount -t tmpfs none /dev && touch /dev/null && {files} exec setpriv --bounding-set=-all "$@"'
     env = [f"LD_LIBRARY_PATH={cuda.stand_ins()}", f"REPLAY_CALLS={tmp_path}/calls", f"REPLAY_BEGIN={tmp_path}/begin"]
-    session = [LANESCOPE, "debug", "--batch", "--set", "gpu=hardware", "--ex", "run", "--", *command]
+    session: list[str | Path] = [LANESCOPE, "debug", "--batch", "--set", "gpu=hardware", "--ex", "run", "--", *command]
     return execute(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-", "env", *env, *session])
 
 
