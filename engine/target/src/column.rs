@@ -18,6 +18,18 @@ impl Column {
         Self { size, lanes, valid: LaneMask::NONE, bytes: vec![0; size * lanes.count()], gaps: Vec::new() }
     }
 
+    /// A value of up to eight bytes in each of `lanes`.
+    #[inline]
+    pub fn of_words(size: usize, lanes: LaneMask, word: impl Fn(Lane) -> u64) -> Self {
+        // Each word is written whole, and the next overwrites what is too much.
+        let mut bytes = Vec::with_capacity(size * lanes.count() + 8);
+        for lane in lanes.iter() {
+            bytes.extend_from_slice(&word(lane).to_le_bytes());
+            bytes.truncate(bytes.len() - (8 - size));
+        }
+        Self { size, lanes, valid: lanes, bytes, gaps: Vec::new() }
+    }
+
     pub fn unavailable(lanes: LaneMask, why: Unavailable) -> Self {
         let mut column = Self::new(0, lanes);
         column.fail(lanes, why);
@@ -34,6 +46,7 @@ impl Column {
     }
 
     /// Marks `lane` valid and returns its bytes to be filled. The lane must be one that the column was made for.
+    #[inline]
     pub fn slot(&mut self, lane: Lane) -> &mut [u8] {
         debug_assert!(self.lanes.contains(lane));
         self.valid |= LaneMask::only(lane);
@@ -46,26 +59,46 @@ impl Column {
         self.gaps.push((lanes, why));
     }
 
+    #[inline]
     pub fn get(&self, lane: Lane) -> Result<&[u8], Unavailable> {
-        if self.valid.contains(lane) {
-            let start = self.start(lane);
-            return Ok(&self.bytes[start..start + self.size]);
-        }
+        if self.valid.contains(lane) { Ok(&self.bytes[self.start(lane)..][..self.size]) } else { Err(self.gap(lane)) }
+    }
+
+    #[cold]
+    fn gap(&self, lane: Lane) -> Unavailable {
         let gap = self.gaps.iter().rev().find(|(lanes, _)| lanes.contains(lane));
-        Err(gap.map_or_else(|| Unavailable::other("not read"), |(_, why)| why.clone()))
+        gap.map_or_else(|| Unavailable::other("not read"), |(_, why)| why.clone())
     }
 
     /// The low eight bytes of a lane's value, zero-extended.
+    #[inline]
     pub fn word(&self, lane: Lane) -> Result<u64, Unavailable> {
-        let bytes = self.get(lane)?;
-        let mut word = [0; 8];
-        let length = bytes.len().min(8);
-        word[..length].copy_from_slice(&bytes[..length]);
-        Ok(u64::from_le_bytes(word))
+        self.get(lane).map(word_of)
     }
 
+    /// [`Column::word`] of the first `N` lanes. What a lane with no value gets means nothing.
+    pub fn words<const N: usize>(&self) -> [u64; N] {
+        let mut words = [0; N];
+        for (lane, bytes) in (self.lanes & LaneMask::below(N)).iter().zip(self.bytes.chunks_exact(self.size.max(1))) {
+            words[lane.index()] = word_of(bytes);
+        }
+        words
+    }
+
+    #[inline]
     fn start(&self, lane: Lane) -> usize {
-        (self.lanes & LaneMask::below(lane.index())).count() * self.size
+        // Counting bits is slow on baseline x86-64, and most columns have no hole.
+        let has_no_hole = self.lanes.0 & self.lanes.0.wrapping_add(1) == 0;
+        self.size * if has_no_hole { lane.index() } else { (self.lanes & LaneMask::below(lane.index())).count() }
+    }
+}
+
+#[inline]
+fn word_of(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a, b, c, d, e, f, g, h, ..] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
     }
 }
 

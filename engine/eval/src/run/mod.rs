@@ -10,6 +10,7 @@ mod locate;
 pub(crate) mod places;
 mod sections;
 mod strings;
+mod words;
 
 use std::sync::Arc;
 
@@ -53,6 +54,9 @@ impl Checked {
                 return Verdict { true_lanes: LaneMask::NONE, failed: Some((scope.lanes, error.to_string())) };
             }
         };
+        if let Some(true_lanes) = Run::new(scope).decide_quickly(truth) {
+            return Verdict { true_lanes, failed: None };
+        }
         let (column, true_lanes) = Run::new(scope).decide(truth);
         let failed = scope.lanes - column.valid();
         let reason = failed.lowest().and_then(|lane| column.get(lane).err());

@@ -90,3 +90,44 @@ proptest! {
         }
     }
 }
+
+/// Expressions over random memory, in every type and with every operator that a condition is judged quickly with.
+fn any_number() -> impl Strategy<Value = String> {
+    let types = ["bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double"];
+    let ty = prop::sample::select(types.to_vec());
+    let operator = prop::sample::select("+ - * / % << >> & | ^ < <= > >= == != && ||".split(' ').collect::<Vec<_>>());
+    let leaf = prop_oneof![
+        (ty.clone(), 0..16).prop_map(|(ty, at)| format!("(({ty} *)0x1000)[$lane + {at}]")),
+        prop::sample::select(vec!["$lane", "3", "-1", "0", "0.1f", "2.5", "1u", "(1L << 63)"]).prop_map(String::from),
+    ];
+    leaf.prop_recursive(3, 12, 3, move |inner| {
+        prop_oneof![
+            4 => (inner.clone(), operator.clone(), inner.clone()).prop_map(|(a, op, b)| format!("({a} {op} {b})")),
+            1 => (ty.clone(), inner.clone()).prop_map(|(ty, a)| format!("({ty}){a}")),
+            1 => (inner.clone(), inner.clone(), inner).prop_map(|(c, a, b)| format!("({c} ? {a} : {b})")),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn a_condition_holds_where_its_value_is_true(
+        number in any_number(),
+        memory in prop::collection::vec(prop_oneof![Just(0_u8), Just(0xff), any::<u8>()], 256),
+    ) {
+        let gpu = Gpu::with_memory(memory);
+        // `min` is always computed in the general way, so the second form compares the two ways bit for bit.
+        for text in [format!("(bool){number}"), format!("{number} == min({number}, {number})")] {
+            if check(&text).is_ok() {
+                let values = gpu.run(&text);
+                let truth = |lane| values.lane(lane).number(&gpu.reader()).map(|number| number.is_true());
+                let lanes = |wanted| gpu.wave.live.iter().filter(|lane| truth(*lane) == wanted).collect::<LaneMask>();
+                let verdict = gpu.test(&text);
+                let failed = verdict.failed.map_or(LaneMask::NONE, |(lanes, _)| lanes);
+                prop_assert_eq!((verdict.true_lanes, failed), (lanes(Some(true)), lanes(None)), "{}", text);
+            }
+        }
+    }
+}

@@ -27,7 +27,11 @@ impl Inspect for Machine {
         if size.saturating_mul(lanes.count()) > MAX_READ {
             return Column::unavailable(lanes, Unavailable::other("too large to read at once"));
         }
-        let (resident, mut column) = (self.resident(wave), Column::new(size, lanes));
+        let resident = self.resident(wave);
+        if let Some(column) = resident.and_then(|resident| self.read_words(resident, lanes, space, offsets, size)) {
+            return column;
+        }
+        let mut column = Column::new(size, lanes);
         for lane in lanes.iter() {
             let address = Address { space, offset: offsets.get(lane.index()).copied().unwrap_or(0) };
             let address = resident.map_or(address.offset, |(run, _)| run.schedule.plan.code.flatten(address));
@@ -79,6 +83,39 @@ impl Machine {
 
     pub(super) fn resident(&self, wave: WaveId) -> Option<(&Run, Seat)> {
         self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
+    }
+
+    /// What conditions mostly read, with the checks made once for all lanes: one private variable where the lanes are
+    /// together, or one buffer. `None` for anything else.
+    fn read_words(
+        &self,
+        (run, seat): (&Run, Seat),
+        lanes: LaneMask,
+        space: Space,
+        offsets: &[u64],
+        size: usize,
+    ) -> Option<Column> {
+        let first = lanes.lowest().filter(|_| (1..=8).contains(&size) && offsets.len() >= lanes.span())?;
+        let start = offsets[first.index()];
+        let address = run.schedule.plan.code.flatten(Address { space, offset: start });
+        match Pointee::of(address) {
+            Pointee::Global if address == start => {
+                let bytes = &self.setting.memory.find(address)?.bytes;
+                let offset =
+                    |lane: Lane| offset_within(bytes.address(), bytes.size(), offsets[lane.index()], size as u64);
+                let word = |lane| bytes.view().load(offset(lane).unwrap_or(0), size);
+                lanes.iter().all(|lane| offset(lane).is_some()).then(|| Column::of_words(size, lanes, word))
+            }
+            Pointee::Private(number) => {
+                let state = &run.schedule.wave(seat).state;
+                let (column, offset) = run.private_place(seat, first, number, address, size as u64).ok()?;
+                let piece = Piece::new(column, offset, size as u8);
+                let is_alike = (lanes - (state.paths.position_of(first)?.lanes & state.written[number])).is_empty()
+                    && lanes.iter().all(|lane| offsets[lane.index()] == start);
+                is_alike.then(|| Column::of_words(size, lanes, |lane| piece.read(&state.columns, lane.index())))
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn read(

@@ -24,7 +24,7 @@ impl Code {
                 .map_or_else(|| Column::unavailable(lanes, Unavailable::OptimizedOut), |bytes| uniform(&bytes));
         };
         let slot = match value.home {
-            Home::Address(address) => return uniform(&address.to_le_bytes()),
+            Home::Address(address) => return Column::of_words(8, lanes, |_| address),
             Home::Columns { slot, .. } => slot,
         };
         let mut column = Column::new(value.ty.size as usize, lanes);
