@@ -192,6 +192,7 @@ impl Instruction {
         match (self.opcode.effect, self.opcode.name) {
             (Effect::Control(Control::Branch(_)), _) => Some(value.to_string()),
             (Effect::Control(Control::End), _) | (_, "s_wait_idle" | "s_wakeup" | "s_icache_inv") => None,
+            (Effect::Control(Control::Fence(_)), _) => Some(format!("{value:#x}")),
             (Effect::Control(_), _) | (_, "s_nop" | "s_setprio") if value <= 64 => Some(value.to_string()),
             _ => Some(format!("{value:#x}")),
         }
