@@ -166,6 +166,7 @@ def main() -> None:
     parser = option_parser(__doc__)
     parser.add_argument("--kernel", help="time this kernel alone")
     parser.add_argument("--costs", action="store_true", help="measure what checks and history cost")
+    parser.add_argument("--alone", action="store_true", help="with --costs, leave out Oclgrind, which takes minutes")
     options = parser.parse_args()
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -183,7 +184,10 @@ def main() -> None:
         "debug": [*debug, "--set", "historyMiB=0", "--"],
         "history": [*debug, "--"],
     }
-    compare(runners, [("checks", "plain"), ("Oclgrind", "checks"), ("history", "debug")], options.runs, options.kernel)
+    pairs = [("checks", "plain"), ("history", "debug"), ("Oclgrind", "checks")]
+    if options.alone:
+        del runners["Oclgrind"], pairs[-1]
+    compare(runners, pairs, options.runs, options.kernel)
     if not options.kernel:
         measure_history(options.lanescope, options.runs)
 
