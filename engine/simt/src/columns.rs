@@ -185,12 +185,14 @@ impl Columns {
     /// A sum that changes with the value in any of `lanes`.
     #[inline]
     pub fn digest(&self, lanes: LaneMask, column: Col) -> u64 {
-        let mut sums = [0_u64; CHUNK];
-        for (chunk, values) in self.column(column).as_chunks::<CHUNK>().0.iter().enumerate() {
-            let keep = kept(lanes, chunk);
-            sums = std::array::from_fn(|lane| sums[lane].wrapping_mul(3).wrapping_add(values[lane] & !keep[lane]));
+        // The values were just stored one by one, and wide loads of them would stall.
+        let (values, mut sum) = (self.column(column), 0_u64);
+        let mut add = |value: u64| sum = sum.rotate_left(7).wrapping_add(value);
+        match values.as_chunks::<CHUNK>().0 {
+            whole if lanes == LaneMask::below(values.len()) => whole.iter().flatten().copied().for_each(add),
+            _ => each_lane(lanes, |lane| add(values[lane])),
         }
-        sums.into_iter().fold(0, |all, sum| all.rotate_left(7) ^ sum)
+        sum
     }
 
     /// Like [`Columns::map`], for costly functions: `compute` sees only `lanes`.

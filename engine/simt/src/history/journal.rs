@@ -3,46 +3,62 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use lanescope_target::{Lane, LaneMask};
+use lanescope_target::{Lane, LaneMask, MAX_LANES};
 
 use crate::checks::mix;
 use crate::columns::{each_lane, low_bits};
 use crate::memory::GlobalCache;
 use crate::observer::Member;
 
-/// One instruction's write of one scalar.
+/// One instruction's write of one scalar. It is kept small, as fresh memory is most of what history costs.
 struct Entry {
     group: u64,
     lanes: LaneMask,
-    /// Where its words start: the addresses, then the values.
+    /// Where its words start: the addresses, the old values, then the new ones.
     start: usize,
     /// `u32::MAX` for the debugger.
     op: u32,
     wave: u16,
     size: u8,
-    /// Whether each lane's scalar follows the one before, so that only the first address is kept.
-    is_dense: bool,
+    kept: Kept,
+}
+
+/// Which of the addresses and the old values are kept for each lane, and not just for the first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kept {
+    Neither,
+    Addresses,
+    Old,
+    Both,
 }
 
 impl Entry {
-    fn address(&self, words: &[u64], index: usize) -> u64 {
-        if self.is_dense { words[self.start] + index as u64 * u64::from(self.size) } else { words[self.start + index] }
+    /// Whether each lane's scalar follows the one before.
+    fn is_dense(&self) -> bool {
+        matches!(self.kept, Kept::Neither | Kept::Old)
     }
 
-    /// A lane's old and new value share a word if they fit.
-    fn value_words(&self, index: usize) -> Range<usize> {
-        let (addresses, each) =
-            (if self.is_dense { 1 } else { self.lanes.count() }, if self.size <= 4 { 1 } else { 2 });
-        let start = self.start + addresses + index * each;
-        start..start + each
+    fn address(&self, words: &[u32], index: usize) -> u64 {
+        let (kept, beyond) = if self.is_dense() { (0, index as u64) } else { (index, 0) };
+        joined(&words[self.start + 2 * kept..][..2]) + beyond * u64::from(self.size)
+    }
+
+    /// Of a lane's old and new value.
+    fn value_words(&self, index: usize) -> (Range<usize>, Range<usize>) {
+        let (count, each) = (self.lanes.count(), usize::from(self.size).div_ceil(4));
+        let start = self.start + 2 * if self.is_dense() { 1 } else { count };
+        let (old, olds) = if matches!(self.kept, Kept::Old | Kept::Both) { (index, count) } else { (0, 1) };
+        let value = |number: usize| start + number * each..start + (number + 1) * each;
+        (value(old), value(olds + index))
     }
 }
 
-fn unpack(words: &[u64]) -> (u64, u64) {
-    match *words {
-        [old, new] => (old, new),
-        _ => (words[0] & low_bits(32), words[0] >> 32),
-    }
+fn joined(words: &[u32]) -> u64 {
+    words.iter().rev().fold(0, |value, word| value << 32 | u64::from(*word))
+}
+
+fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
 }
 
 /// What a journal knows of one lane's write.
@@ -58,7 +74,7 @@ pub struct Write {
 #[derive(Default)]
 pub struct Journal {
     entries: Vec<Entry>,
-    words: Vec<u64>,
+    words: Vec<u32>,
     /// Where the values start that an undo did not find in memory.
     replaced: BTreeSet<usize>,
     /// Sums what was read from global memory. A replay that comes to another sum has read something else.
@@ -67,7 +83,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn size(&self) -> usize {
-        self.entries.capacity() * size_of::<Entry>() + self.words.capacity() * size_of::<u64>()
+        self.entries.capacity() * size_of::<Entry>() + self.words.capacity() * size_of::<u32>()
     }
 
     /// An empty one with room for a little more than this holds, so that it seldom has to move.
@@ -115,24 +131,38 @@ impl Journal {
     ) {
         let Some(first) = lanes.lowest().map(|lane| address(lane.index())) else { return };
         let (start, (Member { group, wave }, op)) = (self.words.len(), writer.unwrap_or((Member::default(), u32::MAX)));
-        let (mut expected, mut strays) = (first, 0);
-        each_lane(lanes, |lane| (expected, strays) = (expected + u64::from(size), strays | address(lane) ^ expected));
-        self.entries.push(Entry { group, lanes, start, op, wave: wave as u16, size, is_dense: strays == 0 });
+        let first_old = values(lanes.0.trailing_zeros() as usize).0;
+        let (mut news, mut count) = ([0; MAX_LANES], 0);
+        let (mut strays, mut others) = (0, 0);
+        each_lane(lanes, |lane| {
+            let (old, new) = values(lane);
+            strays |= address(lane) ^ (first + count as u64 * u64::from(size));
+            others |= old ^ first_old;
+            (news[count % MAX_LANES], count) = (new as u32, count + 1);
+        });
+        let kept = match (strays, others) {
+            (0, 0) => Kept::Neither,
+            (_, 0) => Kept::Addresses,
+            (0, _) => Kept::Old,
+            _ => Kept::Both,
+        };
+        self.entries.push(Entry { group, lanes, start, op, wave: wave as u16, size, kept });
+        let (words, each) = (&mut self.words, usize::from(size).div_ceil(4));
+        let mut push = |value: u64, each: usize| words.extend_from_slice(&halves(value)[..each]);
         if strays == 0 {
-            self.words.push(first);
+            push(first, 2)
         } else {
-            each_lane(lanes, |lane| self.words.push(address(lane)));
+            each_lane(lanes, |lane| push(address(lane), 2))
         }
-        if size <= 4 {
-            // A counted range lets the vector make room once.
-            let mut rest = lanes.0;
-            self.words.extend((0..lanes.count()).map(|_| {
-                let (old, new) = values(rest.trailing_zeros() as usize);
-                rest &= rest - 1;
-                old | new << 32
-            }));
+        if others == 0 {
+            push(first_old, each)
         } else {
-            each_lane(lanes, |lane| self.words.extend(<[u64; 2]>::from(values(lane))));
+            each_lane(lanes, |lane| push(values(lane).0, each))
+        }
+        if each == 1 {
+            words.extend_from_slice(&news[..count])
+        } else {
+            each_lane(lanes, |lane| push(values(lane).1, 2))
         }
     }
 
@@ -150,16 +180,12 @@ impl Journal {
         for entry in self.entries.iter().rev() {
             for index in (0..entry.lanes.count()).rev() {
                 let address = entry.address(&self.words, index);
-                let place = entry.value_words(index);
-                let (old, new) = unpack(&self.words[place.clone()]);
-                let Some(found) = memory.exchange(address, entry.size, old) else { continue };
-                if found != new & low_bits(8 * u32::from(entry.size)) {
-                    self.replaced.insert(place.start);
+                let (old, new) = entry.value_words(index);
+                let Some(found) = memory.exchange(address, entry.size, joined(&self.words[old])) else { continue };
+                if found != joined(&self.words[new.clone()]) & low_bits(8 * u32::from(entry.size)) {
+                    self.replaced.insert(new.start);
                 }
-                match &mut self.words[place] {
-                    [_, new] => *new = found,
-                    both => both.fill(old | found << 32),
-                }
+                self.words[new.clone()].copy_from_slice(&halves(found)[..new.len()]);
             }
         }
     }
@@ -167,11 +193,8 @@ impl Journal {
     pub fn redo(&self, memory: &mut GlobalCache) {
         for entry in &self.entries {
             for index in 0..entry.lanes.count() {
-                memory.exchange(
-                    entry.address(&self.words, index),
-                    entry.size,
-                    unpack(&self.words[entry.value_words(index)]).1,
-                );
+                let new = joined(&self.words[entry.value_words(index).1]);
+                memory.exchange(entry.address(&self.words, index), entry.size, new);
             }
         }
     }
@@ -181,14 +204,14 @@ impl Journal {
         let touches = |start: u64, size: u64| start < bytes.end && bytes.start < start + size;
         self.entries.iter().rev().find_map(|entry| {
             let (size, count) = (u64::from(entry.size), entry.lanes.count());
-            (!entry.is_dense || touches(self.words[entry.start], size * count as u64)).then_some(())?;
+            (!entry.is_dense() || touches(entry.address(&self.words, 0), size * count as u64)).then_some(())?;
             let index = (0..count).rfind(|&index| touches(entry.address(&self.words, index), size))?;
             let (member, start) =
                 (Member { group: entry.group, wave: entry.wave.into() }, entry.address(&self.words, index));
             let writer =
                 entry.lanes.iter().nth(index).filter(|_| entry.op != u32::MAX).map(|lane| (member, lane, entry.op));
-            let place = entry.value_words(index);
-            let (was_replaced, (_, value)) = (self.replaced.contains(&place.start), unpack(&self.words[place]));
+            let (_, place) = entry.value_words(index);
+            let (was_replaced, value) = (self.replaced.contains(&place.start), joined(&self.words[place]));
             Some(Write { writer, bytes: start..start + size, value, was_replaced })
         })
     }
