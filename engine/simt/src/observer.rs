@@ -11,7 +11,7 @@ use crate::launch::Plan;
 use crate::wave::{Fault, WaveState};
 
 /// A wave by the number of its group and its number in that.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Member {
     pub group: u64,
     pub wave: usize,

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use lanescope_eval::Reader;
 use lanescope_symbols::Module;
 use lanescope_target::{Device, Dim3, Dispatch, GroupPhase, Lane, Wave, WaveId};
+use rustc_hash::FxHashMap;
 
 pub use lanes::{Cell, LaneState, Sweep};
 pub use memory::{ListedInstruction, MemoryRef};
@@ -50,7 +51,7 @@ impl Snapshot {
 #[derive(Default)]
 struct Table {
     waves: Vec<Wave>,
-    rows: HashMap<WaveId, usize>,
+    rows: FxHashMap<WaveId, usize>,
 }
 
 /// How the user sees each thread.

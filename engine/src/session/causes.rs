@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use lanescope_target::{Cause, DispatchId, FindingKind, Lane, LaneMask, Pc, Wave};
+use rustc_hash::FxHashSet;
 
 use super::Session;
 use crate::breakpoints::Hit;
@@ -12,7 +13,7 @@ use crate::{Error, Event, Exception, Focus, Group, Reason, Result, Side, Stop, T
 #[derive(Default)]
 pub(super) struct Shown {
     /// Each host thread has a stop of its own, but one stop in a wave shows the hits of all.
-    pub threads: HashSet<Thread>,
+    pub threads: FxHashSet<Thread>,
     /// A fatal finding stands for its whole dispatch, and any other for its kind and place.
     pub findings: Vec<(DispatchId, Option<(FindingKind, Pc)>)>,
     pub launches: HashSet<DispatchId>,
@@ -179,8 +180,8 @@ impl Session {
         let mates = if thread.side == Side::Gpu { self.inspector().waves(Side::Gpu)? } else { &[] };
         let stopped: Vec<_> =
             mates.iter().filter(|wave| wave.cause.is_some()).map(|wave| Thread::gpu(wave.id)).chain([thread]).collect();
-        self.remark_on_other_hits(&stop, &stopped);
-        self.run.shown.threads.extend(&stopped);
+        let new: Vec<_> = stopped.iter().copied().filter(|thread| self.run.shown.threads.insert(*thread)).collect();
+        self.remark_on_other_hits(&stop, &new);
         self.keep_stopped(&stopped);
 
         let ran_to = self.breakpoints.remove(&Group::RunTo);
@@ -195,11 +196,10 @@ impl Session {
     }
 
     /// Continuing uses up the hits of all the waves that stopped, so each other breakpoint among them is named.
-    fn remark_on_other_hits(&mut self, stop: &Stop, stopped: &[Thread]) {
+    fn remark_on_other_hits(&mut self, stop: &Stop, new: &[Thread]) {
         let mut named = if let Reason::Breakpoint { ids, .. } = &stop.reason { ids.clone() } else { Vec::new() };
         let (inspector, mut remarks) = (self.inspector(), Vec::new());
-        let others =
-            stopped.iter().filter(|thread| **thread != stop.focus.thread && !self.run.shown.threads.contains(thread));
+        let others = new.iter().filter(|thread| **thread != stop.focus.thread);
         for (thread, wave) in others.filter_map(|thread| Some((*thread, inspector.wave(*thread).ok()?))) {
             for hit in self.live_hits(thread, wave) {
                 let Some(item) = hit
@@ -229,8 +229,8 @@ impl Session {
         let is_shown = |thread: &Thread| self.run.shown.threads.contains(thread);
         lanes.retain(|thread, lane| inspector.wave(*thread).is_ok_and(|wave| is_shown(thread) || fits(wave, *lane)));
         let depth_of = |wave: &Wave| {
-            let thread =
-                Some(Thread { side, wave: wave.id }).filter(|thread| *thread == focused || !is_shown(thread))?;
+            let is_new = |thread: &Thread| wave.cause.is_some() && (*thread == focused || !is_shown(thread));
+            let thread = Some(Thread { side, wave: wave.id }).filter(is_new)?;
             let depth = self.live_hits(thread, wave).iter().map(|hit| hit.inline_depth).min();
             depth.filter(|depth| *depth > 0).map(|depth| (thread, depth))
         };

@@ -1,10 +1,11 @@
 //! One dispatch under the debugger.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{Cause, DispatchId, Lane, Pc, Placement, Progress, Wave, WaveId};
+use rustc_hash::FxHashMap;
 
 use crate::history::{Record, Replayed, Time};
 use crate::launch::{Failure, Plan};
@@ -18,7 +19,7 @@ pub struct Run {
     /// The ids of its waves, in launch order.
     pub waves: Range<u64>,
     /// Why waves wait for the debugger.
-    pub causes: BTreeMap<Member, Cause>,
+    pub causes: FxHashMap<Member, Cause>,
     /// Those that it went on from.
     pub findings: Vec<Failure>,
     pub failure: Option<Failure>,
@@ -31,7 +32,7 @@ impl Run {
         let mut schedule = Schedule::new(Arc::new(plan), setting, 1);
         schedule.pending = 0..groups;
         let record = (history_budget > 0).then(|| Record::new(&mut schedule, history_budget));
-        Self { schedule, record, waves, causes: BTreeMap::new(), findings: Vec::new(), failure: None }
+        Self { schedule, record, waves, causes: FxHashMap::default(), findings: Vec::new(), failure: None }
     }
 
     pub fn id(&self) -> DispatchId {

@@ -14,7 +14,10 @@ use crate::isa::Modules;
 impl Machine {
     pub fn waves(&self) -> Result<Vec<Wave>> {
         self.check_halted()?;
-        Ok(self.runs.iter().flat_map(|run| run.seats().filter_map(|seat| run.row(seat))).collect())
+        let most = |run: &Run| run.schedule.groups.len() * run.schedule.plan.waves_per_group as usize;
+        let mut waves = Vec::with_capacity(self.runs.iter().map(most).sum());
+        self.runs.iter().for_each(|run| run.seats().for_each(|seat| waves.extend(run.row(seat))));
+        Ok(waves)
     }
 
     pub fn dispatches(&self) -> Vec<Progress> {
