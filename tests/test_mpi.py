@@ -1,53 +1,30 @@
 """The launch key `ranks`, under MPICH."""
 
 import os
-import shutil
 import signal
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from harness.client import has_ended
 from harness.debugger import Debugger
+from harness.mpi import MPIEXEC, NO_NETWORK, open_ranks, require_mpich
 from harness.paths import BUILT, FIXTURES, LANESCOPE
 from harness.programs import TRANSFORM, Program, execute
 from harness.sshd import NODE
 from harness.sshd import sshd as sshd
 
-MPIEXEC = "mpiexec.mpich"
 SHARES = BUILT / "mpi/shares"
-# Keeps the ranks' own traffic in shared memory.
-NO_NETWORK = {"UCX_TLS": "self,sm", "HWLOC_COMPONENTS": "-opencl"}
 
 
 def job(*args: object, launcher: str | Path = MPIEXEC) -> Program:
-    if not shutil.which(MPIEXEC):
-        pytest.skip("MPICH is missing; tests/run installs it")
+    require_mpich()
     sources = (TRANSFORM.source, FIXTURES / "mpi/shares.c")
     return Program("mpi", Path(launcher), sources, env=NO_NETWORK).with_args(*args)
 
 
 def sums(size: int) -> list[int]:
     return [sum((100 + item + 1000 * rank) * (-1 if item % 2 else 2) for item in range(64)) for rank in range(size)]
-
-
-def open_ranks(parent: Debugger, count: int, new: Callable[[], Debugger]) -> dict[str, Debugger]:
-    """Does as an editor does for `startDebugging`, with one breakpoint in the kernel."""
-    parent.until(lambda: len(parent.reverse_requests) == count, "the ranks")
-    ranks = {}
-    for request in parent.reverse_requests:
-        assert (request["command"], request["arguments"]["request"]) == ("startDebugging", "launch")
-        keys = request["arguments"]["configuration"]
-        rank = ranks[keys["name"]] = new()
-        rank.launch(parent.program, **keys)
-        rank.break_at("store")
-        rank.start()
-        answer = {"type": "response", "request_seq": request["seq"], "command": request["command"], "success": True}
-        parent.send_message(answer)
-    for rank in ranks.values():
-        rank.wait_stop(0)
-    return ranks
 
 
 def start_job(parent: Debugger, program: Program, **keys: object) -> None:

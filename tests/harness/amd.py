@@ -1,6 +1,5 @@
 """AMD's debugger library under test: the stand-in of tests/amd, or a card. docs/amd.md says how to use one."""
 
-import atexit
 import dataclasses
 import functools
 import json
@@ -17,6 +16,7 @@ import pytest
 from . import hip
 from .debugger import Debugger
 from .paths import LANESCOPE, PATIENCE_SECONDS, ROOT
+from .profiles import NEED_BOUNDS, because, folder_for_this_run
 from .programs import Program
 
 ON_CARD = os.environ.get("LANESCOPE_AMD") == "card"
@@ -52,9 +52,7 @@ class Settings:
 
 @functools.cache
 def runtime() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="lanescope-hsa-"))
-    atexit.register(shutil.rmtree, folder)
-    library, source = folder / "libhsa-runtime64.so.1", ROOT / "tests/amd/runtime.c"
+    library, source = folder_for_this_run("hsa") / "libhsa-runtime64.so.1", ROOT / "tests/amd/runtime.c"
     subprocess.run(
         ["gcc", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-pthread", "-o", library, source], check=True
     )
@@ -65,7 +63,7 @@ class StandIn:
     """A server with a card of its own. The test fails if the server breaks one of the library's rules."""
 
     def __init__(self, request: pytest.FixtureRequest, settings: Settings) -> None:
-        assert LIBRARY.exists(), "build the stand-in: cargo build -p lanescope-amd-stand-in"
+        assert LIBRARY.exists(), "build the stand-in: cargo build --workspace"
         # A socket's path has to be short.
         self.folder = Path(tempfile.mkdtemp(prefix="lanescope-amd-"))
         (self.folder / "settings.json").write_text(json.dumps(dataclasses.asdict(settings)))
@@ -111,15 +109,10 @@ def roles(variant: str) -> dict[str, Sequence[Program]]:
 
 
 _NOT_ON_A_CARD = {
-    **dict.fromkeys(
-        [
-            "test_a_device_pointer_expands_to_its_allocation",
-            "test_the_server_splits_a_large_buffer_into_ranges",
-            "test_reading_past_a_buffer_is_an_error_and_not_a_value",
-        ],
-        "amd-dbgapi does not tell an allocation's bounds",
+    **NEED_BOUNDS,
+    **because("amd-dbgapi cannot tell finished groups from waiting ones", "kernels_accounts_for_every_group"),
+    **because(
+        "amd-dbgapi has no host stack for a launch", "the_stop_names_the_kernel_and_the_host_line_that_launched_it"
     ),
-    "test_kernels_accounts_for_every_group": "amd-dbgapi cannot tell finished groups from waiting ones",
-    "test_the_stop_names_the_kernel_and_the_host_line_that_launched_it": "amd-dbgapi has no host stack for a launch",
 }
 LEFT_OUT = hip.LEFT_OUT | _NOT_ON_A_CARD

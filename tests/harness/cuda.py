@@ -1,16 +1,13 @@
 """CUDA under test: on a card, or replayed from what a card answered. docs/cuda.md says how to record."""
 
-import atexit
 import dataclasses
 import functools
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +15,7 @@ import pytest
 
 from .debugger import Debugger
 from .paths import BUILT, FIXTURES, ROOT
+from .profiles import NEED_BOUNDS, because, folder_for_this_run, recording_name
 from .programs import Program
 
 ON_CARD = os.environ.get("LANESCOPE_CUDA") == "card"
@@ -55,27 +53,18 @@ def logged(dap: Debugger, message: str) -> int:
     return dap.output().count(message) + sum(int(count) for count in re.findall(r"(\d+) more lines", dap.console()))
 
 
-def _because(reason: str, *tests: str) -> dict[str, str]:
-    return {f"test_{test}": reason for test in tests}
-
-
 _NOT_ON_A_CARD = {
-    **_because(
-        "the driver does not tell an allocation's bounds",
-        "a_device_pointer_expands_to_its_allocation",
-        "the_server_splits_a_large_buffer_into_ranges",
-        "reading_past_a_buffer_is_an_error_and_not_a_value",
-    ),
-    **_because("a float4 is a struct, and so has a [raw] child", "vectors_halves_and_enums_read_as_values"),
-    **_because("nvcc keeps the variable in a register", "a_private_variables_memory_is_its_lanes"),
-    **_because("a dynamic shared array is no local in CUDA", "shared_arrays_agree_by_name_and_by_every_pointer"),
-    **_because("the driver cannot tell finished blocks from waiting ones", "kernels_accounts_for_every_group"),
-    **_because(
+    **NEED_BOUNDS,
+    **because("a float4 is a struct, and so has a [raw] child", "vectors_halves_and_enums_read_as_values"),
+    **because("nvcc keeps the variable in a register", "a_private_variables_memory_is_its_lanes"),
+    **because("a dynamic shared array is no local in CUDA", "shared_arrays_agree_by_name_and_by_every_pointer"),
+    **because("the driver cannot tell finished blocks from waiting ones", "kernels_accounts_for_every_group"),
+    **because(
         "driver 580 keeps no host stack for a launch", "the_stop_names_the_kernel_and_the_host_line_that_launched_it"
     ),
 }
 _NOT_IN_A_REPLAY = {
-    **_because(
+    **because(
         "on a card only: a replay has no real host program",
         "writing_one_lane_changes_one_output_and_the_host_then_stops",
         "a_kernel_breakpoint_set_from_a_host_stop_binds_in_the_kernel",
@@ -83,7 +72,7 @@ _NOT_IN_A_REPLAY = {
         "only_narrows_every_breakpoint_to_one_work_item",
         "a_command_for_waves_says_so_in_a_host_frame_and_a_watch_runs_none",
     ),
-    **_because(
+    **because(
         "on a card only: the recording would be too large", "a_wave_with_a_cause_is_listed_before_those_with_none"
     ),
     "tests/cuda/test_card.py": "on a card only",
@@ -94,8 +83,7 @@ LEFT_OUT = _NOT_ON_A_CARD if ON_CARD else _NOT_ON_A_CARD | _NOT_IN_A_REPLAY
 @functools.cache
 def stand_ins() -> Path:
     """A folder with the stand-in driver, the stand-in program and the recordings."""
-    folder = Path(tempfile.mkdtemp(prefix="lanescope-replay-"))
-    atexit.register(shutil.rmtree, folder)
+    folder = folder_for_this_run("replay")
     compile_c = ["gcc", "-g", "-O1", "-Wall", "-Werror", "-o"]
     library = ["-shared", "-fPIC", "-pthread", "-Wl,-soname,libcuda.so.1"]
     subprocess.run([*compile_c, folder / "libcuda.so.1", HERE / "replay.c", *library], check=True)
@@ -121,13 +109,9 @@ def start(request: pytest.FixtureRequest) -> Debugger:
     return _record(request) if ON_CARD else _replay(request)
 
 
-def _name(request: pytest.FixtureRequest) -> str:
-    return re.sub(r"\W+", "-", request.node.name).strip("-")
-
-
 def _record(request: pytest.FixtureRequest) -> Debugger:
     RECORDED.mkdir(parents=True, exist_ok=True)
-    name = _name(request)
+    name = recording_name(request)
     is_kept = request.node.originalname not in _NOT_IN_A_REPLAY and request.path.name != "test_card.py"
     env = {"LANESCOPE_CUDA_RECORD": str(RECORDED / f"{name}.calls")} if is_kept else {}
     dap: Debugger = request.getfixturevalue("new_debugger")(env)
@@ -143,7 +127,7 @@ def _record(request: pytest.FixtureRequest) -> Debugger:
 
 
 def _replay(request: pytest.FixtureRequest) -> Debugger:
-    calls, notes = (stand_ins() / f"{_name(request)}.{kind}" for kind in ("calls", "json"))
+    calls, notes = (stand_ins() / f"{recording_name(request)}.{kind}" for kind in ("calls", "json"))
     assert calls.exists(), "this test has no CUDA recording: make one on a card, or add it to LEFT_OUT"
     return replay(request, calls, Ending(**json.loads(notes.read_text())))
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import pytest
 
-from .paths import BUILT, FIXTURES, ONEAPI
+from .paths import BUILT, FIXTURES, TOOLS
+from .profiles import because
 from .programs import Program
 
 HIP = FIXTURES / "hip"
@@ -24,7 +25,7 @@ FAULTS = [
 
 class HipProgram(Program):
     def require(self) -> None:
-        if not ONEAPI.with_name("rocm-device-libs").exists():
+        if not (TOOLS / "rocm-device-libs").exists():
             pytest.skip("the HIP suites need AMD's device libraries, which tests/run installs")
 
 
@@ -57,10 +58,12 @@ def roles(variant: str) -> dict[str, Sequence[Program]]:
     }
 
 
-ELSE_FIRST = "the compiler runs the `else` side first, and a lane that is switched off is shown at its branch"
 LEFT_OUT = {
-    "test_an_inactive_lane_is_shown_where_it_waits_and_steps_from_there": ELSE_FIRST,
-    "test_only_narrows_every_breakpoint_to_one_work_item": ELSE_FIRST,
-    "test_stacks_merges_the_lanes_of_all_waves": ELSE_FIRST,
-    "test_a_vector_register_expands_by_lane": "unoptimised code keeps `element` in memory, and in no register",
+    **because(
+        "the compiler runs the `else` side first, and a lane that is switched off is shown at its branch",
+        "an_inactive_lane_is_shown_where_it_waits_and_steps_from_there",
+        "only_narrows_every_breakpoint_to_one_work_item",
+        "stacks_merges_the_lanes_of_all_waves",
+    ),
+    **because("unoptimised code keeps `element` in memory, and in no register", "a_vector_register_expands_by_lane"),
 }

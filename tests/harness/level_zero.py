@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Sequence
 
 import pytest
@@ -12,6 +11,7 @@ from level_zero.stand_in import Card, Model
 from . import programs
 from .debugger import Debugger
 from .paths import FIXTURES, ROOT
+from .profiles import NEED_BOUNDS, because, recording_name
 from .programs import Program
 
 ON_CARD = os.environ.get("LANESCOPE_INTEL") == "card"
@@ -53,7 +53,7 @@ def start(request: pytest.FixtureRequest) -> Debugger:
     if not ON_CARD:
         return plug_in(request, Model("hpc"))[0]
     RECORDED.mkdir(parents=True, exist_ok=True)
-    recording = RECORDED / (re.sub(r"\W+", "-", request.node.name).strip("-") + ".calls")
+    recording = RECORDED / f"{recording_name(request)}.calls"
     dap: Debugger = request.getfixturevalue("new_debugger")({"LANESCOPE_LEVEL_ZERO_RECORD": str(recording)})
     return dap
 
@@ -104,49 +104,51 @@ def _on_card() -> dict[str, Sequence[Program]]:
 PROGRAMS = _on_card() if ON_CARD else _on_stand_in()
 
 _NOT_ON_A_CARD = {
-    "the driver does not tell an allocation's bounds": [
-        "a_device_pointer_expands_to_its_allocation",
-        "the_server_splits_a_large_buffer_into_ranges",
-        "reading_past_a_buffer_is_an_error_and_not_a_value",
-        "shared_arrays_agree_by_name_and_by_every_pointer",
-    ],
-    "the driver reports no launches": [
+    **NEED_BOUNDS,
+    **because("the driver does not tell a shared array's bounds", "shared_arrays_agree_by_name_and_by_every_pointer"),
+    **because(
+        "the driver reports no launches",
         "kernels_accounts_for_every_group",
         "the_stop_names_the_kernel_and_the_host_line_that_launched_it",
         "wave_ids_are_stable_and_never_reused",
         "ids_have_our_names_and_the_vendors",
-    ],
-    "a page fault names no lane": [
+    ),
+    **because(
+        "a page fault names no lane",
         "the_guilty_lane_is_focused_with_its_stack_and_locals",
         "a_wave_that_runs_only_to_reach_a_barrier_still_stops_at_a_fault",
-    ],
-    "the hardware does not tell where an inactive lane waits": [
+    ),
+    **because(
+        "the hardware does not tell where an inactive lane waits",
         "an_inactive_lane_is_shown_where_it_waits_and_steps_from_there",
         "stacks_merges_the_lanes_of_all_waves",
-    ],
-    "the compiler gives an early return no code": [
+    ),
+    **because(
+        "the compiler gives an early return no code",
         "a_lane_that_does_not_exist_is_refused",
         "a_step_says_so_when_the_lane_ends",
-    ],
-    "the compiler interleaves a private array, and its DWARF does not say so": [
+    ),
+    **because(
+        "the compiler interleaves a private array, and its DWARF does not say so",
         "every_lane_reads_every_type",
         "parts_of_values_are_written_in_one_lane",
-    ],
-    "the compiler keeps locals in memory": ["a_vector_register_expands_by_lane"],
-    "the first hit stops the GPU, and the other threads get no turn": [
+    ),
+    **because("the compiler keeps locals in memory", "a_vector_register_expands_by_lane"),
+    **because(
+        "the first hit stops the GPU, and the other threads get no turn",
         "only_narrows_every_breakpoint_to_one_work_item",
         "a_wave_with_a_cause_is_listed_before_those_with_none",
-    ],
+    ),
 }
 _NOT_ON_THE_STAND_IN = {
-    "on a card only: the stand-in is slow, and tests/level_zero has a crowd of its own": [
+    **because(
+        "on a card only: the stand-in is slow, and tests/level_zero has a crowd of its own",
         "the_thread_list_is_capped_and_the_console_says_so",
         "the_cap_is_256_by_default",
         "a_cap_of_0_lists_every_wave",
         "a_pinned_wave_stays_listed",
         "runto_reaches_a_waiting_work_item_past_other_hits",
         "resident_comes_in_pages",
-    ],
+    ),
 }
-_REASONS = _NOT_ON_A_CARD if ON_CARD else _NOT_ON_A_CARD | _NOT_ON_THE_STAND_IN
-LEFT_OUT = {f"test_{test}": reason for reason, tests in _REASONS.items() for test in tests}
+LEFT_OUT = _NOT_ON_A_CARD if ON_CARD else _NOT_ON_A_CARD | _NOT_ON_THE_STAND_IN

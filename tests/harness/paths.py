@@ -9,7 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
 BUILT = ROOT / "target" / "fixtures"
 LANESCOPE = Path(os.environ.get("LANESCOPE") or ROOT / "target" / "debug" / "lanescope").absolute()
-ONEAPI = Path(os.environ.get("LANESCOPE_TOOLS") or Path.home() / ".cache" / "lanescope") / "oneapi"
+TOOLS = Path(os.environ.get("LANESCOPE_TOOLS") or Path.home() / ".cache" / "lanescope")
+ONEAPI = TOOLS / "oneapi"
 
 # Bounds every wait, so that a hang is a failure with a transcript. It measures nothing.
 PATIENCE_SECONDS = float(os.environ.get("LANESCOPE_TEST_PATIENCE", "90"))
