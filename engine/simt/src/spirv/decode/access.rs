@@ -1,7 +1,6 @@
 //! Pointers, and the instructions that read and write through them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
@@ -9,16 +8,12 @@ use spirv::{MemoryAccess, MemorySemantics, StorageClass};
 
 use super::{Decoder, Operand, action, pure};
 use crate::action::Action;
-use crate::columns::{Col, Slot, each_lane, low_bits, sign_extend};
+use crate::columns::{Col, Slot, low_bits, sign_extend};
 use crate::memory::private::Piece;
 use crate::memory::{Access, Field, Pointee, offset_within, variable_start};
-use crate::spirv::arithmetic::{self, Boxed};
 use crate::spirv::constants::{Chain, Evaluator, is_access_chain};
 use crate::spirv::types::extent;
 use crate::wave::{Context, Fault, WaveState};
-
-/// What an atomic access counts as, in instructions. A wave that spins on one then gives way sooner.
-const ATOMIC_FUEL: i64 = 64;
 
 /// Moves a value between columns and memory.
 #[derive(Clone)]
@@ -61,18 +56,6 @@ fn alignment(operands: &[u32]) -> u64 {
     }
 }
 
-/// What the memory semantics in a column ask for.
-pub(super) fn ordering(wave: &WaveState, semantics: Col) -> Ordering {
-    let semantics = MemorySemantics::from_bits_retain(wave.columns.first(wave.paths.active, semantics) as u32);
-    let both = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::SEQUENTIALLY_CONSISTENT;
-    match [MemorySemantics::ACQUIRE, MemorySemantics::RELEASE].map(|way| semantics.intersects(way | both)) {
-        [true, true] => Ordering::AcqRel,
-        [true, false] => Ordering::Acquire,
-        [false, true] => Ordering::Release,
-        [false, false] => Ordering::Relaxed,
-    }
-}
-
 impl Decoder<'_> {
     /// The instructions that have a result.
     pub(super) fn access(&mut self, op: Op, out: &Operand, inputs: &[u32]) -> Option<Action> {
@@ -94,18 +77,6 @@ impl Decoder<'_> {
                 self.lanewise(out, inputs, move |[a, b]| (a.wrapping_sub(b) as i64 / size as i64) as u64 & mask)
             }
             (Op::GroupAsyncCopy, &[_, to, from, count, stride, _]) => self.group_copy(out, [to, from], count, stride),
-            (Op::AtomicLoad, &[pointer, _, semantics]) => {
-                let (pointer, out, field) = (self.column(pointer)?, out.slot.first, *out.ty.fields().first()?);
-                let (access, semantics) =
-                    (Access::read(field.size.into()).aligned(field.size.into()), self.column(semantics)?);
-                action(move |wave, context| {
-                    let access = access.atomic(ordering(wave, semantics));
-                    let reach = context.bus.admit(wave, wave.paths.active, pointer, access)?;
-                    context.bus.load(wave, wave.paths.active, pointer, reach, field, out);
-                    context.fuel -= ATOMIC_FUEL;
-                    Ok(())
-                })
-            }
             _ => self.atomic(op, out, inputs),
         }
     }
@@ -114,14 +85,6 @@ impl Decoder<'_> {
     pub(super) fn update(&mut self, op: Op, operands: &[u32]) -> Option<Action> {
         match (op, operands) {
             (Op::Store, &[pointer, value, ref rest @ ..]) => self.store(pointer, value, alignment(rest)),
-            (Op::AtomicStore, &[_, _, _, value]) => {
-                let value = self.operand(value)?;
-                self.exchange(value.ty.size, None, operands, [value.slot.first; 2], None)
-            }
-            (Op::AtomicFlagClear, _) => {
-                let zero = self.constant(vec![0]).first;
-                self.exchange(4, None, operands, [zero; 2], None)
-            }
             (Op::CopyMemory, &[to, from, ..]) => {
                 let pointer = self.operand(to)?.ty;
                 let size = self.constant(vec![self.module.pointee(&pointer)?.size]).first;
@@ -133,7 +96,7 @@ impl Decoder<'_> {
             (Op::SubgroupBlockWriteINTEL, &[pointer, value]) => {
                 self.operand(value).and_then(|value| self.block(&value, pointer, true))
             }
-            _ => None,
+            _ => self.atomic_store(op, operands),
         }
     }
 
@@ -268,75 +231,6 @@ impl Decoder<'_> {
                 context.copy(wave, first, pointers, size)?;
             }
             event.iter().for_each(|event| wave.columns.fill(lanes, event, 1));
-            Ok(())
-        })
-    }
-
-    fn atomic(&mut self, op: Op, out: &Operand, inputs: &[u32]) -> Option<Action> {
-        let bits = out.ty.bits();
-        let plain = |op| arithmetic::boxed(op, bits, bits);
-        let change: Option<Boxed> = match op {
-            Op::AtomicExchange | Op::AtomicFlagTestAndSet => None,
-            Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => {
-                Some(Box::new(|[old, new, expected]| if old == expected { new } else { old }))
-            }
-            Op::AtomicIAdd | Op::AtomicIIncrement => Some(plain(Op::IAdd)?),
-            Op::AtomicISub | Op::AtomicIDecrement => Some(plain(Op::ISub)?),
-            Op::AtomicAnd => Some(plain(Op::BitwiseAnd)?),
-            Op::AtomicOr => Some(plain(Op::BitwiseOr)?),
-            Op::AtomicXor => Some(plain(Op::BitwiseXor)?),
-            Op::AtomicFAddEXT => Some(plain(Op::FAdd)?),
-            Op::AtomicSMin
-            | Op::AtomicUMin
-            | Op::AtomicSMax
-            | Op::AtomicUMax
-            | Op::AtomicFMinEXT
-            | Op::AtomicFMaxEXT => Some(plain(op)?),
-            _ => return None,
-        };
-        let values = match *inputs {
-            [_, _, _] => [self.constant(vec![1]).first; 2],
-            [_, _, _, value] => [self.column(value)?; 2],
-            [_, _, _, _, value, expected] => [self.column(value)?, self.column(expected)?],
-            _ => return None,
-        };
-        (out.slot.len == 1).then_some(())?;
-        let size = if op == Op::AtomicFlagTestAndSet { 4 } else { out.ty.size };
-        self.exchange(size, Some(out.slot.first), inputs, values, change)
-    }
-
-    /// Lane by lane, replaces a cell by `change` of it and of `values`, or else by the first of those, and puts what it held in `out`.
-    fn exchange(
-        &mut self,
-        size: u64,
-        out: Option<Col>,
-        operands: &[u32],
-        values: [Col; 2],
-        change: Option<Boxed>,
-    ) -> Option<Action> {
-        let &[pointer, _, semantics, ..] = operands else { return None };
-        let (pointer, semantics) = (self.column(pointer).filter(|_| (1..=8).contains(&size))?, self.column(semantics)?);
-        let field = Field { offset: 0, size: size as u8 };
-        action(move |wave, context| {
-            let lanes = wave.paths.active;
-            let access = Access::write(size).aligned(size).atomic(ordering(wave, semantics));
-            context.bus.trust_stored(wave, lanes, pointer, &[field], values[0])?;
-            let reach = context.bus.admit(wave, lanes, pointer, access)?;
-            context.fuel -= ATOMIC_FUEL;
-            each_lane(lanes, |lane| {
-                let [address, first, second] =
-                    [pointer, values[0], values[1]].map(|column| wave.columns.get(column, lane));
-                let old = context.bus.update(wave, lane, address, reach, size as u8, |old| {
-                    change.as_ref().map_or(first, |change| change([old, first, second]))
-                });
-                wave.columns.set(out.unwrap_or(Col::SCRATCH), lane, old);
-            });
-            if wave.columns.doubts().is_some() {
-                out.inspect(|&out| context.bus.load_doubt(wave, lanes, pointer, reach, field, out));
-                if change.is_none() {
-                    context.bus.store_doubt(wave, lanes, pointer, reach, field, values[0]);
-                }
-            }
             Ok(())
         })
     }

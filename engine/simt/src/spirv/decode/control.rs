@@ -6,7 +6,7 @@ use lanescope_spirv::Op;
 use lanescope_target::LaneMask;
 use spirv::{MemorySemantics, Scope};
 
-use super::access::ordering;
+use super::atomic::ordering;
 use super::{Decoder, action, layout, paired, pure, refuse};
 use crate::action::Action;
 use crate::checks::Fences;

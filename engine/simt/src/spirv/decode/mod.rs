@@ -4,6 +4,7 @@
 //! reached, since runtimes link in much that never runs.
 
 mod access;
+mod atomic;
 mod calls;
 mod collective;
 mod composite;
