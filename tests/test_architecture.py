@@ -18,7 +18,7 @@ MAY_USE = {
     "amd": HARDWARE,
     "level-zero": HARDWARE,
     "common": {"target"},
-    "simt": {"spirv", "target"},
+    "simt": {"link", "spirv", "target"},
     "driver": {"link"},
     "link": set(),
     "spirv": set(),

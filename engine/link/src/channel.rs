@@ -11,9 +11,10 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::MAX_MESSAGE;
+
 /// The socket lies beside the driver library, which is how the driver finds it.
 pub const SOCKET_NAME: &str = "socket";
-pub const MAX_MESSAGE: usize = 256 << 20;
 /// The most that Linux passes at once. With room for them all, none is received unseen and leaked.
 const MAX_FILES: usize = 253;
 

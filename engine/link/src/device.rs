@@ -30,6 +30,8 @@ pub const FEATURES: &[&str] = &[
     "__opencl_c_work_group_collective_functions",
 ];
 
+pub const NAME: &str = "Lanescope built-in GPU";
+/// The numbers of lanes that a wave can have.
 pub const WIDTHS: [u8; 4] = [8, 16, 32, 64];
 pub const MAX_GROUP_SIZE: u64 = 1024;
 /// Per group. It is a figure that real GPUs have, so that programs choose the tile sizes that they would there.

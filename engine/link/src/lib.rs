@@ -5,10 +5,14 @@
 
 mod binary;
 pub mod bundle;
+#[cfg(unix)]
 mod channel;
 pub mod device;
 mod message;
 
 pub use binary::{Binary, BinaryKind, Source, Unit};
-pub use channel::{Channel, MAX_MESSAGE, SOCKET_NAME, listen};
+#[cfg(unix)]
+pub use channel::{Channel, SOCKET_NAME, listen};
 pub use message::*;
+
+pub const MAX_MESSAGE: usize = 256 << 20;

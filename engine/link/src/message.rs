@@ -252,8 +252,11 @@ pub struct Signature {
     pub parameters: Vec<Parameter>,
     pub required_group_size: Option<[u64; 3]>,
     pub required_width: Option<u8>,
+    /// The width that it runs at.
     pub width: u8,
+    /// In bytes for each group, without what its arguments add.
     pub local_memory: u64,
+    /// In bytes for each work-item.
     pub private_memory: u64,
 }
 
@@ -267,15 +270,22 @@ pub struct Parameter {
     pub qualifiers: Option<String>,
 }
 
+impl Parameter {
+    pub fn new(kind: ParameterKind, name: Option<String>) -> Self {
+        Self { kind, name, type_name: None, qualifiers: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParameterKind {
+    /// A scalar, a vector or a structure.
     Value {
         size: u64,
     },
     Global,
     Constant,
     Local,
-    /// An image, a sampler or a pipe.
+    /// An image, sampler, pipe or queue, which the built-in GPU does not have.
     Opaque,
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use lanescope_link::device::MAX_GROUP_SIZE;
+use lanescope_link::{Argument, ParameterKind, Signature};
 use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Lane, Pc, WorkItem};
 
 use crate::checks::{Checks, Key};
@@ -10,9 +12,8 @@ use crate::columns::Col;
 use crate::isa::Kernel;
 use crate::memory::{self, Pointee, Variable, Variables};
 use crate::observer::Member;
-use crate::program::{KernelInfo, ParameterKind, Program};
+use crate::program::Program;
 
-const MAX_GROUP_SIZE: u64 = 1024;
 const MAX_WORK_ITEMS: u64 = 1 << 40;
 const MAX_LOCAL_MEMORY: u64 = 16 << 20;
 
@@ -33,13 +34,6 @@ pub struct Launch {
     pub group_size: Dim3,
     /// The return addresses of the host thread that launched it.
     pub stack: Vec<Pc>,
-}
-
-pub enum Argument {
-    Bytes(Vec<u8>),
-    Pointer(u64),
-    /// This many bytes of local memory.
-    Local(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -202,7 +196,7 @@ impl Plan {
 
 /// The bytes of each argument. Each local one becomes a variable.
 fn bind(
-    kernel: &KernelInfo,
+    kernel: &Signature,
     arguments: Vec<Argument>,
     locals: &mut Variables,
     local_size: &mut u64,
@@ -216,7 +210,8 @@ fn bind(
             Argument::Bytes(bytes) => bytes,
             Argument::Pointer(address) => address.to_le_bytes().to_vec(),
             Argument::Local(size) => {
-                locals.push(Some(Variable { name: parameter.name.clone(), size, at: *local_size as u32 }));
+                let name = parameter.name.clone().unwrap_or_default();
+                locals.push(Some(Variable { name, size, at: *local_size as u32 }));
                 *local_size = local_size.saturating_add(size.checked_next_multiple_of(8).unwrap_or(size));
                 memory::local_address(locals.len() - 1).to_le_bytes().to_vec()
             }

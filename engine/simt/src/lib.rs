@@ -25,16 +25,14 @@ mod turn;
 mod wave;
 
 pub use debug::{Machine, Moved, RegisterFile};
-pub use gfx12::{CodeObject, CodeObjectError, LoadedObject, Signature};
+pub use gfx12::{CodeObject, CodeObjectError, LoadedObject};
 pub use gpu::{Gpu, Options};
 pub use history::Transfer;
-pub use launch::{Argument, Failure, Launch, LaunchError, Outcome};
+pub use lanescope_link::device::WIDTHS;
+pub use launch::{Failure, Launch, LaunchError, Outcome};
 pub use memory::{Buffer, MemoryError, SharedBytes};
-pub use program::{KernelInfo, Parameter, ParameterKind, Program};
+pub use program::Program;
 pub use spirv::{Linked, LoadError, ProgramSource};
-
-/// The numbers of lanes that a wave can have.
-pub const WIDTHS: [u8; 4] = [8, 16, 32, 64];
 
 /// How many waves of one dispatch are under way at once, unless [`Options`] says otherwise.
 pub const DEFAULT_RESIDENT_WAVES: u32 = 1024;

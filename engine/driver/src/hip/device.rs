@@ -1,15 +1,15 @@
 //! The one device, and its properties.
 
+use lanescope_link::device::{LOCAL_MEMORY, NAME};
+
 use super::error::{Code, Result};
 use super::ffi::Out;
 use super::{memory, queue};
 use crate::os;
 use crate::process::process;
 
-const NAME: &[u8] = b"Lanescope built-in GPU";
 const ARCHITECTURE: &[u8] = b"gfx1201";
 
-pub const GROUP_MEMORY: u64 = 64 << 10;
 pub const ITEMS_PER_UNIT: u64 = 2048;
 pub const GROUPS_PER_UNIT: u64 = 32;
 
@@ -59,9 +59,9 @@ fn properties() -> Vec<(i32, [usize; 2], usize, u64)> {
         (63, [336, 388], 4, units()),               // multiProcessorCount
         (71, [272, 304], 4, 65_536),                // regsPerBlock
         (72, [NONE, 648], 4, 65_536),               // regsPerMultiprocessor
-        (74, [264, 296], 8, GROUP_MEMORY),          // sharedMemPerBlock
-        (75, [NONE, 696], 8, GROUP_MEMORY),         // sharedMemPerBlockOptin
-        (76, [NONE, 640], 8, GROUP_MEMORY),         // sharedMemPerMultiprocessor
+        (74, [264, 296], 8, LOCAL_MEMORY),          // sharedMemPerBlock
+        (75, [NONE, 696], 8, LOCAL_MEMORY),         // sharedMemPerBlockOptin
+        (76, [NONE, 640], 8, LOCAL_MEMORY),         // sharedMemPerMultiprocessor
         (83, [320, 352], 8, most),                  // totalConstMem
         (84, [256, 288], 8, os::physical_memory()), // totalGlobalMem
         (85, [NONE, 604], 4, 1),                    // unifiedAddressing
@@ -69,7 +69,7 @@ fn properties() -> Vec<(i32, [usize; 2], usize, u64)> {
         (90, [NONE, 728], 4, 1),                    // hostRegisterSupported
         (10_000, [352, 1424], 4, kilohertz),        // clockInstructionRate
         (10_001, [356, 1428], 4, 0x17ff),           // arch: atomics, doubles, votes, shuffles and fences
-        (10_002, [376, 1416], 8, GROUP_MEMORY),     // maxSharedMemoryPerMultiProcessor
+        (10_002, [376, 1416], 8, LOCAL_MEMORY),     // maxSharedMemoryPerMultiProcessor
     ]
 }
 
@@ -84,7 +84,7 @@ fn describe(out: Out<u8>, device: i32, layout: usize) -> Result {
     check(device)?;
     let (size, architecture) = LAYOUTS[layout];
     let mut bytes = vec![0; size];
-    bytes[..NAME.len()].copy_from_slice(NAME);
+    bytes[..NAME.len()].copy_from_slice(NAME.as_bytes());
     bytes[architecture..][..ARCHITECTURE.len()].copy_from_slice(ARCHITECTURE);
     for (_, offsets, size, value) in properties().into_iter().filter(|row| row.1[layout] != NONE) {
         bytes[offsets[layout]..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
@@ -145,7 +145,7 @@ api! {
     fn hipDeviceGetName(out: Out<u8>, size: i32, device: i32) {
         check(device)?;
         Code::InvalidValue.unless(size > 0, "there is no room for the name")?;
-        out.put_all(&[&NAME[..NAME.len().min(size as usize - 1)], b"\0"].concat())
+        out.put_all(&[&NAME.as_bytes()[..NAME.len().min(size as usize - 1)], b"\0"].concat())
     }
 
     fn hipDeviceTotalMem(out: Out<u64>, device: i32) {

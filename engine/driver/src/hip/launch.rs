@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use lanescope_link::device::LOCAL_MEMORY;
 use lanescope_link::{Argument, CodeObjectKernel, Launch};
 
-use super::device::{self, GROUP_MEMORY, GROUPS_PER_UNIT, ITEMS_PER_UNIT};
+use super::device::{self, GROUPS_PER_UNIT, ITEMS_PER_UNIT};
 use super::error::{Code, Result};
 use super::ffi::{In, Out};
 use super::memory::mirrored;
@@ -73,11 +74,11 @@ fn launch(
             format!("a block of {block:?} has over {} threads", kernel.max_group_size),
         );
     }
-    if shared.saturating_add(kernel.shared_memory) > GROUP_MEMORY {
+    if shared.saturating_add(kernel.shared_memory) > LOCAL_MEMORY {
         let fixed = kernel.shared_memory;
         return refuse(
             Code::InvalidValue,
-            format!("{fixed} + {shared} bytes of shared memory are over {GROUP_MEMORY}"),
+            format!("{fixed} + {shared} bytes of shared memory are over {LOCAL_MEMORY}"),
         );
     }
     let request = Launch {
@@ -106,7 +107,7 @@ fn describe(function: u64) -> Result<CodeObjectKernel> {
 }
 
 fn groups_per_unit(kernel: &CodeObjectKernel, size: u64, shared: u64) -> u64 {
-    let by_memory = GROUP_MEMORY / shared.saturating_add(kernel.shared_memory).max(1);
+    let by_memory = LOCAL_MEMORY / shared.saturating_add(kernel.shared_memory).max(1);
     (ITEMS_PER_UNIT / size.next_multiple_of(32)).min(by_memory).min(GROUPS_PER_UNIT)
 }
 
@@ -157,7 +158,7 @@ api! {
         out.put(Attributes {
             binary_version: 120,
             private_size: kernel.private_memory,
-            max_dynamic_shared_size: GROUP_MEMORY.saturating_sub(kernel.shared_memory) as i32,
+            max_dynamic_shared_size: LOCAL_MEMORY.saturating_sub(kernel.shared_memory) as i32,
             max_threads: kernel.max_group_size as i32,
             registers: kernel.registers as i32,
             shared_size: kernel.shared_memory,

@@ -1,6 +1,6 @@
 //! The one device, and what it says about itself.
 
-use lanescope_link::device::{FEATURES, KERNEL_EXTENSIONS, LOCAL_MEMORY, MAX_GROUP_SIZE, WIDTHS};
+use lanescope_link::device::{FEATURES, KERNEL_EXTENSIONS, LOCAL_MEMORY, MAX_GROUP_SIZE, NAME, WIDTHS};
 
 use super::constants::*;
 use super::dispatch::{TABLE, Table};
@@ -115,7 +115,7 @@ fn identity(name: u32) -> Option<Info> {
     let extensions = || [KERNEL_EXTENSIONS, platform::EXTENSIONS].concat();
     Some(match name {
         CL_DEVICE_TYPE => CL_DEVICE_TYPE_GPU.into(),
-        CL_DEVICE_NAME => "Lanescope built-in GPU".into(),
+        CL_DEVICE_NAME => NAME.into(),
         CL_DEVICE_VENDOR => platform::VENDOR.into(),
         CL_DEVICE_VENDOR_ID => VENDOR_ID.into(),
         CL_DEVICE_PLATFORM => platform().into(),

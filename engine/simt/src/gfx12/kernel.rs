@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lanescope_link::{Parameter, ParameterKind, Signature};
 use lanescope_target::{
     Address, Call, Column, Dim3, Error, Lane, LaneMask, Passing, Pc, Register, RegisterGroup, Space, Unavailable,
 };
@@ -9,9 +10,10 @@ use lanescope_target::{
 use super::callee::{ITEM_IDS, Invocation};
 use super::checks::Shadow;
 use super::instruction::Operand;
-use super::metadata::{PACKET_SIZE, Signature};
-use super::object::{CodeObjectError, Text};
+use super::metadata::{Metadata, PACKET_SIZE};
+use super::object::CodeObjectError;
 use super::state::Registers;
+use super::text::Text;
 use super::value::{LANES, Type};
 use super::{access, registers, run};
 use crate::checks::Checks;
@@ -19,7 +21,6 @@ use crate::columns::{Col, Columns};
 use crate::group::Resident;
 use crate::isa::{Callee, Kernel, Layout, Whereabouts};
 use crate::memory::{LOCAL_SEGMENT, Variable, local_address, word_from};
-use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
 
 pub const DESCRIPTOR_SIZE: usize = 64;
@@ -60,12 +61,13 @@ impl Entry {
 
     pub fn new(
         text: Arc<Text>,
-        signature: &Signature,
+        metadata: &Metadata,
         address: u64,
         descriptor: &[u8],
-    ) -> Result<(KernelInfo, Self), CodeObjectError> {
+    ) -> Result<(Signature, Self), CodeObjectError> {
+        let kernel = &metadata.kernel;
         let field = |offset: usize, size: usize| word_from(&descriptor[offset..][..size]);
-        let (mode, requests, name) = (field(48, 4) >> 12 & 0xff, field(56, 2), || signature.name.clone());
+        let (mode, requests, name) = (field(48, 4) >> 12 & 0xff, field(56, 2), || kernel.name.clone());
         if requests >> 10 & 1 == 0 {
             return Err(CodeObjectError::Wave64(name()));
         }
@@ -74,19 +76,18 @@ impl Entry {
         if !matches!(mode, 0xf0 | 0xc0) {
             return Err(CodeObjectError::Mode(name()));
         }
-        let parameters =
-            [ParameterKind::Constant, ParameterKind::Local].map(|kind| Parameter { name: String::new(), kind });
-        let info = KernelInfo {
+        let parameters = [ParameterKind::Constant, ParameterKind::Local].map(|kind| Parameter::new(kind, None));
+        let signature = Signature {
             name: name(),
             parameters: parameters.into(),
             required_group_size: None,
             required_width: Some(LANES as u8),
             width: LANES as u8,
-            local_memory: signature.shared_memory,
-            private_memory: signature.private_memory,
+            local_memory: kernel.shared_memory,
+            private_memory: kernel.private_memory,
         };
-        let layout = layout(signature.private_memory, signature.shared_memory);
-        let (vectors, stack_size) = (text.vectors.min(signature.registers as usize), signature.private_memory);
+        let layout = layout(kernel.private_memory, kernel.shared_memory);
+        let (vectors, stack_size) = (text.vectors.min(kernel.registers as usize), kernel.private_memory);
         let entry = Self {
             text,
             op: op as u32,
@@ -95,11 +96,11 @@ impl Entry {
             flushes: mode == 0xc0,
             stack_size,
             vectors,
-            is_one_wave: signature.max_group_size <= LANES as u64,
-            hidden_arguments: signature.hidden_arguments(),
+            is_one_wave: kernel.max_group_size <= LANES as u64,
+            hidden_arguments: metadata.hidden_arguments(),
             invocation: None,
         };
-        Ok((info, entry))
+        Ok((signature, entry))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use lanescope_link::CodeObjectKernel;
 use lanescope_target::Dim3;
 use rmpv::Value;
 
@@ -21,35 +22,29 @@ const DYNAMIC_STACK: u64 = 4096;
 const MAX_MEMORY: u64 = 1 << 20;
 const MAX_NESTING: usize = 32;
 
-#[derive(Clone, Debug)]
-pub struct Signature {
-    pub name: String,
-    /// Where the program's own arguments go.
-    pub parameters: Vec<Range<usize>>,
-    pub max_group_size: u64,
-    pub shared_memory: u64,
-    pub private_memory: u64,
-    pub registers: u64,
-    pub(super) descriptor: String,
+pub struct Metadata {
+    pub kernel: CodeObjectKernel,
+    /// The name of its descriptor's symbol.
+    pub descriptor: String,
     /// Those that the runtime supplies, by their kinds.
     hidden: Vec<(String, Range<usize>)>,
     size: usize,
 }
 
 /// The kernels in one note. `None` if it is damaged, or they are too large.
-pub fn signatures(mut note: &[u8]) -> Option<Vec<Signature>> {
+pub fn kernels(mut note: &[u8]) -> Option<Vec<Metadata>> {
     let document = rmpv::decode::read_value_with_max_depth(&mut note, MAX_NESTING).ok()?;
-    items(&document["amdhsa.kernels"]).iter().map(Signature::new).collect()
+    items(&document["amdhsa.kernels"]).iter().map(Metadata::new).collect()
 }
 
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-impl Signature {
+impl Metadata {
     /// Where the runtime's arguments start, counting from the dispatch packet.
-    pub(super) fn hidden_arguments(&self) -> Option<u64> {
-        let own = self.parameters.iter().map(|range| range.end).max().unwrap_or(0);
+    pub fn hidden_arguments(&self) -> Option<u64> {
+        let own = self.kernel.parameters.iter().map(|range| range.end).max().unwrap_or(0);
         (!self.hidden.is_empty()).then(|| (PACKET_SIZE + own.next_multiple_of(8)) as u64)
     }
 
@@ -68,12 +63,14 @@ impl Signature {
         }
         let stack = if kernel[".uses_dynamic_stack"].as_bool() == Some(true) { DYNAMIC_STACK } else { 0 };
         Some(Self {
-            name: kernel[".name"].as_str()?.to_owned(),
-            parameters,
-            max_group_size: number(kernel, ".max_flat_workgroup_size", 1024)?,
-            shared_memory: number(kernel, ".group_segment_fixed_size", MAX_MEMORY)?,
-            private_memory: number(kernel, ".private_segment_fixed_size", MAX_MEMORY)? + stack,
-            registers: number(kernel, ".vgpr_count", u64::MAX)?,
+            kernel: CodeObjectKernel {
+                name: kernel[".name"].as_str()?.to_owned(),
+                parameters,
+                max_group_size: number(kernel, ".max_flat_workgroup_size", 1024)?,
+                shared_memory: number(kernel, ".group_segment_fixed_size", MAX_MEMORY)?,
+                private_memory: number(kernel, ".private_segment_fixed_size", MAX_MEMORY)? + stack,
+                registers: number(kernel, ".vgpr_count", u64::MAX)?,
+            },
             descriptor: kernel[".symbol"].as_str()?.to_owned(),
             hidden,
             size: size as usize,
@@ -81,7 +78,7 @@ impl Signature {
     }
 
     /// The dispatch packet and the arguments, for memory at `address`.
-    pub(super) fn lay_out(
+    pub fn lay_out(
         &self,
         address: u64,
         own: &[u8],
@@ -97,8 +94,8 @@ impl Signature {
             word_into(&mut packet[4 + 2 * axis..][..2], group[axis]);
             word_into(&mut packet[12 + 4 * axis..][..4], global[axis]);
         }
-        word_into(&mut packet[24..28], self.private_memory);
-        word_into(&mut packet[28..32], self.shared_memory.saturating_add(shared));
+        word_into(&mut packet[24..28], self.kernel.private_memory);
+        word_into(&mut packet[28..32], self.kernel.shared_memory.saturating_add(shared));
         word_into(&mut packet[40..48], address + PACKET_SIZE as u64);
 
         arguments.iter_mut().zip(own).for_each(|(byte, own)| *byte = *own);

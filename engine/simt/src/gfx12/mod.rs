@@ -12,6 +12,7 @@ mod decode;
 mod hostcall;
 mod instruction;
 mod kernel;
+mod listing;
 mod maths;
 mod metadata;
 mod object;
@@ -22,6 +23,5 @@ mod state;
 mod text;
 mod value;
 
-pub use self::metadata::Signature;
 pub use self::object::{CodeObject, CodeObjectError, LoadedObject};
 pub use self::state::Registers;

@@ -2,24 +2,23 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use lanescope_target::{self as target, CallSite, Dim3, Image, ImageData, Pc};
+use lanescope_link::{Argument, CodeObjectKernel};
+use lanescope_target::{Dim3, Image, ImageData};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use parking_lot::Mutex;
 
-use super::checks::{Idioms, Routine};
-use super::decode;
-use super::instruction::Instruction;
+use super::checks::Routine;
 use super::kernel::{DESCRIPTOR_SIZE, Entry};
-use super::metadata::{self, MAX_ARGUMENTS_SIZE, PACKET_SIZE, Signature};
-use super::opcodes::{Control, Effect};
+use super::metadata::{self, MAX_ARGUMENTS_SIZE, Metadata, PACKET_SIZE};
+use super::text::Text;
 use crate::isa::{Kernel, Modules};
 use crate::memory::{Buffer, SharedBytes};
 use crate::program::{Program, next_module_id};
-use crate::{Argument, Gpu, Launch, LaunchError, LoadError, Outcome};
+use crate::{Gpu, Launch, LaunchError, LoadError, Outcome};
 
 const MAX_SIZE: u64 = 1 << 32;
 const MAX_CODE_SIZE: usize = 1 << 27;
@@ -68,7 +67,7 @@ pub struct CodeObject {
     /// Each place that holds an address, with that address less the load bias.
     pointers: Vec<(u64, u64)>,
     variables: HashMap<String, (u64, u64)>,
-    signatures: Vec<Signature>,
+    kernels: Vec<Metadata>,
     /// `None` if it has been stripped of its symbols.
     library: Option<Vec<Routine>>,
 }
@@ -80,12 +79,12 @@ impl CodeObject {
         if header.e_machine(LE) != elf::EM_AMDGPU || !PROCESSORS.contains(&(header.e_flags(LE).0 & 0xff)) {
             return Err(CodeObjectError::Processor);
         }
-        let (mut segments, mut signatures) = (Vec::new(), Vec::new());
+        let (mut segments, mut kernels) = (Vec::new(), Vec::new());
         for segment in header.program_headers(LE, data)? {
             let mut notes = segment.notes(LE, data)?;
             while let Some(note) = notes.as_mut().map(|notes| notes.next()).transpose()?.flatten() {
                 if note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE {
-                    signatures.extend(metadata::signatures(note.desc()).ok_or(damaged("its list of kernels"))?);
+                    kernels.extend(metadata::kernels(note.desc()).ok_or(damaged("its list of kernels"))?);
                 }
             }
             let (start, size, offset) = (segment.p_vaddr(LE), segment.p_memsz(LE), segment.p_offset(LE) as usize);
@@ -139,7 +138,7 @@ impl CodeObject {
             Some(Routine { name: String::from_utf8_lossy(name).into_owned(), span })
         });
         let library = (!all.is_empty()).then(|| routines.collect());
-        Ok(Self { name, file, segments, pointers, variables, signatures, library })
+        Ok(Self { name, file, segments, pointers, variables, kernels, library })
     }
 
     /// The arguments of its launches lie a page past its segments.
@@ -177,132 +176,45 @@ impl CodeObject {
         if code.len() > MAX_CODE_SIZE {
             return Err(damaged("its code"));
         }
-        let instructions = decode::all(&self.file[code.clone()]);
         let data = ImageData::Elf(self.file.clone());
-        let text = Arc::new(Text {
-            start: base + start,
-            vectors: instructions.iter().map(Instruction::vector_reach).max().unwrap_or(0).max(self.most_registers()),
-            // Only optimised code is given these hints, and it has them everywhere.
-            is_optimised: instructions.iter().any(|instruction| instruction.opcode.name == "s_delay_alu"),
-            library: self.library,
-            idioms: OnceLock::new(),
-            instructions,
-            bytes: self.file[code].into(),
-            image: Image { id: next_module_id(), name: self.name, base, data, sources: Vec::new() },
-            variables: self.variables,
-        });
+        let image = Image { id: next_module_id(), name: self.name, base, data, sources: Vec::new() };
+        let registers = self.kernels.iter().map(|metadata| metadata.kernel.registers).fold(1, u64::max).min(256);
+        let text = Text::new(image, base + start, &self.file[code], registers as usize, self.library, self.variables);
+        let text = Arc::new(text);
         let mut kernels = Vec::new();
-        for signature in &self.signatures {
-            let (address, _) = text.variable(&signature.descriptor).ok_or(damaged("a kernel's descriptor"))?;
+        for metadata in &self.kernels {
+            let (address, _) = text.variable(&metadata.descriptor).ok_or(damaged("a kernel's descriptor"))?;
             let mut descriptor = [0; DESCRIPTOR_SIZE];
             memory.read(address - base, &mut descriptor);
-            let (info, entry) = Entry::new(text.clone(), signature, address, &descriptor)?;
-            kernels.push((info, Arc::new(entry) as Arc<dyn Kernel>));
+            let (signature, entry) = Entry::new(text.clone(), metadata, address, &descriptor)?;
+            kernels.push((signature, Arc::new(entry) as Arc<dyn Kernel>));
         }
         let program = gpu.install(Program::new(text, kernels, buffers))?;
-        Ok(LoadedObject { program, signatures: self.signatures, arguments: Mutex::new(arguments.bytes) })
-    }
-
-    /// Code that indexes its registers uses more than it names.
-    fn most_registers(&self) -> usize {
-        self.signatures.iter().map(|signature| signature.registers).max().unwrap_or(0).clamp(1, 256) as usize
+        Ok(LoadedObject { program, kernels: self.kernels, arguments: Mutex::new(arguments.bytes) })
     }
 }
 
 pub struct LoadedObject {
     pub program: Arc<Program>,
     /// In the order of the program's kernels.
-    pub signatures: Vec<Signature>,
+    kernels: Vec<Metadata>,
     /// Held for the whole of a launch.
     arguments: Mutex<SharedBytes>,
 }
 
 impl LoadedObject {
+    pub fn kernels(&self) -> impl Iterator<Item = &CodeObjectKernel> {
+        self.kernels.iter().map(|metadata| &metadata.kernel)
+    }
+
     /// The launch has two arguments: the bytes of all the kernel's own, and its dynamic shared memory.
     pub fn launch(&self, gpu: &Gpu, launch: Launch) -> Result<Outcome, LaunchError> {
-        let signature = self.signatures.get(launch.kernel).ok_or(LaunchError::NoSuchKernel(launch.kernel))?;
+        let metadata = self.kernels.get(launch.kernel).ok_or(LaunchError::NoSuchKernel(launch.kernel))?;
         let [Argument::Bytes(own), Argument::Local(shared)] = &launch.arguments[..] else {
             return Err(LaunchError::Argument(0));
         };
         let (memory, sizes): (_, [Dim3; 2]) = (self.arguments.lock(), [launch.global_size, launch.group_size]);
-        memory.write(0, &signature.lay_out(memory.address(), own, launch.dimensions, sizes, *shared));
+        memory.write(0, &metadata.lay_out(memory.address(), own, launch.dimensions, sizes, *shared));
         gpu.launch(Launch { arguments: vec![Argument::Pointer(memory.address()), Argument::Local(*shared)], ..launch })
-    }
-}
-
-/// The code of all its kernels. The last instruction stands for whatever lies outside.
-pub struct Text {
-    start: u64,
-    pub instructions: Vec<Instruction>,
-    /// How many vector registers a wave has.
-    pub vectors: usize,
-    pub is_optimised: bool,
-    library: Option<Vec<Routine>>,
-    idioms: OnceLock<Idioms>,
-    bytes: Box<[u8]>,
-    image: Image,
-    variables: HashMap<String, (u64, u64)>,
-}
-
-impl Text {
-    /// `None` if the program's own arithmetic cannot be told from the compiler's and the library's.
-    #[inline]
-    pub fn idioms(&self) -> Option<&Idioms> {
-        let library = self.library.as_ref().filter(|_| !self.is_optimised)?;
-        Some(self.idioms.get_or_init(|| Idioms::new(&self.instructions, library)))
-    }
-
-    pub fn name(&self) -> &str {
-        &self.image.name
-    }
-
-    #[inline]
-    pub fn pc(&self, op: u32) -> Pc {
-        Pc(self.start + self.instructions.get(op as usize).map_or(self.bytes.len() as u64, |found| found.offset.into()))
-    }
-
-    pub fn op_at(&self, pc: Pc) -> Option<usize> {
-        let offset = u32::try_from(pc.0.checked_sub(self.start)?).ok()?;
-        self.instructions.binary_search_by_key(&offset, |instruction| instruction.offset).ok()
-    }
-
-    fn within(&self, range: Range<Pc>) -> impl Iterator<Item = (Pc, &Instruction)> {
-        let pc = |instruction: &Instruction| Pc(self.start + u64::from(instruction.offset));
-        let rest = &self.instructions[self.instructions.partition_point(|instruction| pc(instruction) < range.start)..];
-        rest.iter()
-            .map(move |instruction| (pc(instruction), instruction))
-            .take_while(move |(pc, found)| *pc < range.end && found.size > 0)
-    }
-}
-
-impl Modules for Text {
-    fn images(&self) -> Vec<Image> {
-        vec![self.image.clone()]
-    }
-
-    fn holds(&self, pc: Pc) -> bool {
-        pc.0.wrapping_sub(self.start) < self.bytes.len() as u64
-    }
-
-    fn can_stop_at(&self, pc: Pc) -> bool {
-        self.op_at(pc).is_some()
-    }
-
-    fn disassemble(&self, range: Range<Pc>) -> Vec<target::Instruction> {
-        let list = |(pc, instruction): (Pc, &Instruction)| {
-            let bytes = self.bytes[instruction.offset as usize..][..instruction.size.into()].to_vec();
-            target::Instruction { pc, bytes, text: instruction.text() }
-        };
-        self.within(range).map(list).collect()
-    }
-
-    fn variable(&self, name: &str) -> Option<(u64, u64)> {
-        self.variables.get(name).map(|&(offset, size)| (self.image.base + offset, size))
-    }
-
-    fn calls(&self, range: Range<Pc>) -> Vec<CallSite> {
-        let calls =
-            self.within(range).filter(|(_, found)| matches!(found.opcode.effect, Effect::Control(Control::SwapPc)));
-        calls.map(|(pc, call)| CallSite { return_to: Pc(pc.0 + u64::from(call.size)), target: None }).collect()
     }
 }

@@ -4,8 +4,8 @@
 use lanescope_target::{Column, Lane, LaneMask, Register, RegisterGroup, RegisterInfo, RegisterKind, Unavailable};
 
 use super::instruction::Operand;
-use super::object::Text;
 use super::state::{FRAME_POINTER, Registers, STACK_POINTER};
+use super::text::Text;
 use super::value::LANES;
 use crate::memory::word_into;
 

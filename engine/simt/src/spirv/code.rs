@@ -5,15 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{Call, Column, Dim3, Error, Lane, LaneMask, Pc, Register, RegisterGroup, Unavailable};
-use spirv::{ExecutionMode, StorageClass};
 
 use super::builtins;
 use super::decode::{Collective, FloatOperation};
 use super::flow::Flow;
-use super::module::{Entry, Module};
-use super::program::{Linked, LoadError};
-use super::types::{Kind, Type};
-use crate::WIDTHS;
+use super::program::Linked;
+use super::types::Type;
 use crate::action::Action;
 use crate::checks::{Doubt, Fences};
 use crate::columns::{Col, Columns, Slot};
@@ -21,7 +18,6 @@ use crate::group::Resident;
 use crate::isa::{Callee, Kernel, Layout, Whereabouts};
 use crate::memory::{Access, word_from};
 use crate::paths::Position;
-use crate::program::{KernelInfo, Parameter, ParameterKind};
 use crate::wave::{Context, Pause, WaveState};
 
 /// Instructions are numbered through all the functions that the kernel can reach, its own first. A function's columns
@@ -278,40 +274,4 @@ impl Kernel for Code {
 /// The scalars of a value that is laid out as in memory.
 pub fn scalars<'a>(ty: &'a Type, bytes: &'a [u8]) -> impl Iterator<Item = u64> + 'a {
     ty.fields().iter().map(|field| word_from(&bytes[field.offset as usize..][..field.size.into()]))
-}
-
-impl KernelInfo {
-    pub(super) fn of_spirv(module: &Module, entry: &Entry, code: &Code, default_width: u8) -> Result<Self, LoadError> {
-        let required_width = match module.mode(entry.function, ExecutionMode::SubgroupSize) {
-            Some(&[size]) => {
-                let width = WIDTHS.into_iter().find(|&width| u32::from(width) == size);
-                Some(width.ok_or_else(|| LoadError::Width(entry.name.clone(), size))?)
-            }
-            _ => None,
-        };
-        let group_size = module.mode(entry.function, ExecutionMode::LocalSize);
-        let parameter = |formal: &Formal| Parameter { name: formal.name.clone(), kind: formal.kind() };
-        Ok(Self {
-            name: entry.name.clone(),
-            parameters: code.functions[0].parameters.iter().map(parameter).collect(),
-            required_group_size: group_size.and_then(<[u32]>::first_chunk).map(|size| size.map(u64::from)),
-            required_width,
-            width: required_width.unwrap_or(default_width),
-            local_memory: code.layout.local_size,
-            private_memory: code.private_size,
-        })
-    }
-}
-
-impl Formal {
-    fn kind(&self) -> ParameterKind {
-        match self.ty.kind {
-            _ if self.copy.is_some() => ParameterKind::Value { size: self.ty.size },
-            Kind::Pointer { class: Some(StorageClass::Workgroup), .. } => ParameterKind::Local,
-            Kind::Pointer { class: Some(StorageClass::UniformConstant), .. } => ParameterKind::Constant,
-            Kind::Pointer { .. } => ParameterKind::Global,
-            Kind::Handle => ParameterKind::Opaque,
-            _ => ParameterKind::Value { size: self.ty.size },
-        }
-    }
 }

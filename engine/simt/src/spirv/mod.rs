@@ -12,6 +12,7 @@ mod listing;
 mod module;
 mod program;
 mod registers;
+mod signature;
 mod types;
 
 pub use library::{PrintArgument, Scalar, printf};

@@ -10,10 +10,10 @@ use spirv::{Decoration, StorageClass};
 
 use super::constants::Evaluator;
 use super::module::Module;
-use super::{builtins, decode};
+use super::{builtins, decode, signature};
 use crate::isa::{Kernel, Modules};
 use crate::memory::{self, Buffer, MemoryError, SharedBytes, Variable};
-use crate::program::{KernelInfo, Program, next_module_id};
+use crate::program::{Program, next_module_id};
 
 const MAX_VARIABLES_SIZE: u64 = 1 << 32;
 
@@ -207,9 +207,7 @@ impl Linked {
         }
         Ok(buffers)
     }
-}
 
-impl Linked {
     /// `width` is for the kernels that require none.
     pub(crate) fn load(mut self, memory: Option<&SharedBytes>, width: u8) -> Result<Program, LoadError> {
         let buffers = self.place(memory)?;
@@ -221,7 +219,7 @@ impl Linked {
                 if instructions > MAX_INSTRUCTIONS {
                     return Err(LoadError::TooLarge(format!("its kernels reach over {MAX_INSTRUCTIONS} instructions")));
                 }
-                kernels.push((KernelInfo::of_spirv(module, entry, &code, width)?, Arc::new(code) as Arc<dyn Kernel>));
+                kernels.push((signature::of(module, entry, &code, width)?, Arc::new(code) as Arc<dyn Kernel>));
             }
         }
         Ok(Program::new(linked, kernels, buffers))

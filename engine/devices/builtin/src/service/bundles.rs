@@ -3,9 +3,8 @@
 use std::io::Read;
 use std::ops::Range;
 
+use lanescope_link::OtherProcessors;
 use lanescope_link::bundle::{self, Source};
-use lanescope_link::{CodeObjectKernel, OtherProcessors};
-use lanescope_simt::Signature;
 
 /// In order of preference.
 const PROCESSORS: [&str; 3] = ["gfx1201", "gfx1200", "gfx12-generic"];
@@ -44,16 +43,5 @@ pub fn choose(bytes: &[u8]) -> Result<Result<Vec<u8>, OtherProcessors>, String> 
     match PROCESSORS.iter().find_map(|wanted| held.iter().find(|(processor, _)| processor == wanted)) {
         Some((_, place)) => Ok(Ok(part(bytes, place.clone()).ok_or("the bundle is cut short")?.to_vec())),
         None => Ok(Err(held.into_iter().map(|(processor, _)| processor).filter(|name| !name.is_empty()).collect())),
-    }
-}
-
-pub fn describe(signature: &Signature) -> CodeObjectKernel {
-    CodeObjectKernel {
-        name: signature.name.clone(),
-        parameters: signature.parameters.clone(),
-        max_group_size: signature.max_group_size,
-        shared_memory: signature.shared_memory,
-        private_memory: signature.private_memory,
-        registers: signature.registers,
     }
 }

@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use lanescope_link::{
-    Allocate, Argument, FindVariable, Free, Launch, Link, LinkCodeObject, LinkedProgram, Load, LoadCodeObject, Move,
-    Outcome, Placement, ProgramId, Reply, ShareArena, Span, Transfer, Unload,
+    Allocate, FindVariable, Free, Launch, Link, LinkCodeObject, LinkedProgram, Load, LoadCodeObject, Move, Outcome,
+    Placement, ProgramId, Reply, ShareArena, Span, Transfer, Unload,
 };
 use lanescope_simt::{self as simt, Buffer, CodeObject, LoadedObject, Program, SharedBytes};
 use lanescope_target::Pc;
@@ -105,7 +105,7 @@ impl Client {
         let prepared = self.holdings.lock().linked.remove(&call.program).ok_or("the program is not linked")?;
         let variables = call.variables.map(|span| self.holdings.lock().bytes(span)).transpose()?;
         let program = self.service.gpu.load(prepared.linked, variables).map_err(|error| error.to_string())?;
-        let signatures = program.kernels().iter().map(|kernel| prepared.spellings.signature(kernel)).collect();
+        let signatures = program.kernels().iter().map(|kernel| prepared.spellings.complete(kernel.clone())).collect();
         self.holdings.lock().loaded.insert(call.program, program);
         Ok(signatures)
     }
@@ -129,7 +129,7 @@ impl Client {
             self.holdings.lock().linked_objects.remove(&call.program).ok_or("the code object is not linked")?;
         let memory = self.holdings.lock().bytes(call.memory)?;
         let object = object.load(&self.service.gpu, &memory).map_err(|error| error.to_string())?;
-        let (kernels, mut holdings) = (object.signatures.iter().map(bundles::describe).collect(), self.holdings.lock());
+        let (kernels, mut holdings) = (object.kernels().cloned().collect(), self.holdings.lock());
         holdings.loaded.insert(call.program, object.program.clone());
         holdings.objects.insert(call.program, Arc::new(object));
         Ok(kernels)
@@ -149,15 +149,10 @@ impl Client {
     }
 
     pub fn launch(&self, call: Launch) -> Reply<Launch> {
-        let argument = |argument| match argument {
-            Argument::Bytes(bytes) => simt::Argument::Bytes(bytes),
-            Argument::Pointer(address) => simt::Argument::Pointer(address),
-            Argument::Local(size) => simt::Argument::Local(size),
-        };
         let launch = simt::Launch {
             program: self.program(call.program)?,
             kernel: call.kernel,
-            arguments: call.arguments.into_iter().map(argument).collect(),
+            arguments: call.arguments,
             dimensions: call.dimensions,
             global_size: call.global_size.into(),
             global_offset: call.global_offset.into(),

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lanescope_link::{Constant, Parameter, ParameterKind, Signature, Unit};
-use lanescope_simt::{self as simt, KernelInfo, Linked, ProgramSource};
+use lanescope_link::{Constant, Signature, Unit};
+use lanescope_simt::{Linked, ProgramSource};
 use lanescope_spirv::{Binary, Op};
 use lanescope_target::SourceText;
 use spirv::{Decoration, LinkageType};
@@ -82,36 +82,20 @@ impl Spellings {
     }
 
     /// Empty unless there is one item for each parameter, which a comma in a template's name would spoil.
-    fn list(&self, subject: &str, kernel: &KernelInfo) -> Vec<&str> {
+    fn list(&self, subject: &str, kernel: &Signature) -> Vec<&str> {
         let prefix = format!("{subject}.{}.", kernel.name);
         let items =
             self.0.iter().find_map(|text| text.strip_prefix(&prefix)).map(|list| list.split_terminator(',').collect());
         items.filter(|items: &Vec<_>| items.len() == kernel.parameters.len()).unwrap_or_default()
     }
 
-    pub fn signature(&self, kernel: &KernelInfo) -> Signature {
-        let (types, qualifiers) = (self.list("kernel_arg_type", kernel), self.list("kernel_arg_type_qual", kernel));
-        let parameter = |(index, parameter): (usize, &simt::Parameter)| Parameter {
-            kind: match parameter.kind {
-                simt::ParameterKind::Value { size } => ParameterKind::Value { size },
-                simt::ParameterKind::Global => ParameterKind::Global,
-                simt::ParameterKind::Constant => ParameterKind::Constant,
-                simt::ParameterKind::Local => ParameterKind::Local,
-                simt::ParameterKind::Opaque => ParameterKind::Opaque,
-            },
-            name: Some(parameter.name.clone()).filter(|name| !name.is_empty()),
-            type_name: types.get(index).map(ToString::to_string),
-            qualifiers: qualifiers.get(index).map(ToString::to_string),
-        };
-        Signature {
-            name: kernel.name.clone(),
-            parameters: kernel.parameters.iter().enumerate().map(parameter).collect(),
-            required_group_size: kernel.required_group_size,
-            required_width: kernel.required_width,
-            width: kernel.width,
-            local_memory: kernel.local_memory,
-            private_memory: kernel.private_memory,
+    pub fn complete(&self, mut kernel: Signature) -> Signature {
+        let (types, qualifiers) = (self.list("kernel_arg_type", &kernel), self.list("kernel_arg_type_qual", &kernel));
+        for (index, parameter) in kernel.parameters.iter_mut().enumerate() {
+            parameter.type_name = types.get(index).map(ToString::to_string);
+            parameter.qualifiers = qualifiers.get(index).map(ToString::to_string);
         }
+        kernel
     }
 }
 

@@ -13,9 +13,9 @@ pub use self::idioms::{Idioms, Routine};
 pub use self::nan::LibraryCall;
 pub use self::shadow::Shadow;
 use super::instruction::{Encoding, Instruction};
-use super::object::Text;
 use super::opcodes::{Control, Effect};
 use super::state::Registers;
+use super::text::Text;
 use crate::checks::Races;
 use crate::wave::{Context, Fault, WaveState};
 

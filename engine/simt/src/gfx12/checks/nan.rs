@@ -7,9 +7,9 @@ use crate::checks::nan::{describe, exponent_mask, is_nan, spell};
 use crate::gfx12::alu;
 use crate::gfx12::instruction::{Encoding, Instruction};
 use crate::gfx12::maths::joined;
-use crate::gfx12::object::Text;
 use crate::gfx12::opcodes::{Control, Effect, Shape};
 use crate::gfx12::state::Registers;
+use crate::gfx12::text::Text;
 use crate::gfx12::value::{LANES, Row, Rows, Type};
 use crate::wave::{Context, Fault, WaveState};
 
