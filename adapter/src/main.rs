@@ -2,21 +2,38 @@
 //!
 //! It must not know debug information formats or GPU vendors.
 
+// Some shared code serves only the modules that need Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 mod cli;
 mod client;
 mod config;
-mod demo;
-mod doctor;
+mod executable;
 mod init;
-mod mpi;
-mod os;
 mod print;
 mod protocol;
 mod relay;
 mod remote;
-mod run;
 mod server;
 mod transport;
+
+// These need Linux. Elsewhere `unsupported` takes their place.
+#[cfg(target_os = "linux")]
+mod demo;
+#[cfg(target_os = "linux")]
+mod doctor;
+#[cfg(target_os = "linux")]
+mod listen;
+#[cfg(target_os = "linux")]
+mod mpi;
+#[cfg(target_os = "linux")]
+mod os;
+#[cfg(target_os = "linux")]
+mod run;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+#[cfg(not(target_os = "linux"))]
+use unsupported::{demo, doctor, listen, mpi, os, run};
 
 use std::fs::File;
 use std::path::Path;
@@ -39,7 +56,7 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
     let log = cli.log.as_deref();
     start_logging(log)?;
     match cli.command {
-        Command::Dap { listen: Some(address), .. } => transport::listen(&address, log).map(|()| ExitCode::SUCCESS),
+        Command::Dap { listen: Some(address), .. } => listen::listen(&address, log).map(|()| ExitCode::SUCCESS),
         Command::Init { editor } => init::configuration(editor).map(print::to_stdout).map(|()| ExitCode::SUCCESS),
         Command::Dap { listen: None, relayed } => serve(relayed.map(Duration::from_secs)),
         Command::Rank { connect: Some(socket), .. } => mpi::pipe_to(&socket).map(|()| ExitCode::SUCCESS),
@@ -58,9 +75,8 @@ fn execute(cli: Cli) -> Result<ExitCode, String> {
 /// The server is a child of the process that the client started. A client that kills that one thus leaves the server
 /// time to take its traps out of an attached program, which nothing else could do before a thread ran into one.
 fn serve(silence: Option<Duration>) -> Result<ExitCode, String> {
-    let ended = os::Supervisor::new().and_then(os::Supervisor::split);
-    match ended.map_err(|error| format!("cannot start the server: {error}"))? {
-        Some(status) => Ok(os::shell_status(status).into()),
+    match os::split().map_err(|error| format!("cannot start the server: {error}"))? {
+        Some(status) => Ok(status.into()),
         None => relay::serve(silence).map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string()),
     }
 }

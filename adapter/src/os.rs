@@ -1,14 +1,19 @@
-//! How child processes are tied to this one and to the terminal.
+//! What the adapter asks of Linux: ties between processes, signals, and facts about files.
 
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setsid};
+use nix::unistd::{AccessFlags, ForkResult, Pid, access, fork, getpid, getppid, setsid};
+use tokio::signal::unix::{self, SignalKind};
 
 const FORWARDED: [Signal; 6] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2];
@@ -19,8 +24,12 @@ pub fn in_own_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }
 }
 
-/// The child gets `signal` when the thread that starts it ends, however that comes about.
-pub fn tied_to_this_thread(command: &mut Command, signal: Signal) -> &mut Command {
+/// The child is asked to end when the thread that starts it does, however that comes about.
+pub fn tied_to_this_thread(command: &mut Command) -> &mut Command {
+    tied_by(command, Signal::SIGTERM)
+}
+
+fn tied_by(command: &mut Command, signal: Signal) -> &mut Command {
     let parent = getpid();
     // SAFETY: the hook makes only system calls and allocates nothing.
     unsafe { command.pre_exec(move || tie_to(parent, signal)) }
@@ -31,18 +40,56 @@ fn tie_to(parent: Pid, signal: Signal) -> io::Result<()> {
     if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
 }
 
-pub fn own_executable() -> Result<PathBuf, String> {
-    std::env::current_exe().map_err(|error| format!("cannot find the lanescope executable: {error}"))
+/// Yields at each Ctrl-C.
+pub type Interrupts = unix::Signal;
+
+pub fn interrupts() -> io::Result<Interrupts> {
+    unix::signal(SignalKind::interrupt())
 }
 
-/// `lanescope dap`, out of the keyboard's reach.
-pub fn server_command(log: Option<&Path>) -> io::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
-    in_own_session(&mut command).arg("dap");
-    if let Some(log) = log {
-        command.arg("--log").arg(log);
+/// It listens from this call on.
+pub fn asked_to_end() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut hangup) = (unix::signal(SignalKind::terminate())?, unix::signal(SignalKind::hangup())?);
+    let mut interrupt = interrupts()?;
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+    })
+}
+
+pub fn ask_this_process_to_end() {
+    let _ = kill(getpid(), Signal::SIGTERM);
+}
+
+/// With no buffer before it.
+pub fn raw_stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+pub fn permission_bits(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o777
+}
+
+/// Since 1970. Unlike the time of the last write, no build tool can set it.
+pub fn change_time(metadata: &Metadata) -> Duration {
+    Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32)
+}
+
+/// Splits this process in two, before it has threads. The child goes on, with `None`; the parent gets its status when
+/// it has ended. If the parent is killed, even with its process group, the child gets SIGTERM and can put things in
+/// order.
+pub fn split() -> io::Result<Option<u8>> {
+    let (supervisor, parent) = (Supervisor::new()?, getpid());
+    // SAFETY: no thread has been started.
+    if let ForkResult::Parent { child } = unsafe { fork() }? {
+        return supervisor.stand_in_for(child, false).map(|status| Some(shell_status(status)));
     }
-    Ok(command)
+    setsid()?;
+    supervisor.inherited_mask.thread_set_mask()?;
+    tie_to(parent, Signal::SIGTERM).map(|()| None)
 }
 
 /// As a shell reports it.
@@ -68,24 +115,11 @@ impl Supervisor {
         Ok(Self { signals: SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?, inherited_mask })
     }
 
-    /// Splits this process in two. The child goes on, with `None`; the parent gets its status when it has ended. If the
-    /// parent is killed, even with its process group, the child gets SIGTERM and can put things in order.
-    pub fn split(self) -> io::Result<Option<ExitStatus>> {
-        let parent = getpid();
-        // SAFETY: no thread has been started.
-        if let ForkResult::Parent { child } = unsafe { fork() }? {
-            return self.stand_in_for(child, false).map(Some);
-        }
-        setsid()?;
-        self.inherited_mask.thread_set_mask()?;
-        tie_to(parent, Signal::SIGTERM).map(|()| None)
-    }
-
     pub fn run(self, command: &mut Command) -> io::Result<ExitStatus> {
         let mask = self.inherited_mask;
         // SAFETY: the hook makes one system call and allocates nothing.
         unsafe { command.pre_exec(move || Ok(mask.thread_set_mask()?)) };
-        let child = tied_to_this_thread(command, Signal::SIGKILL).spawn()?;
+        let child = tied_by(command, Signal::SIGKILL).spawn()?;
         self.stand_in_for(Pid::from_raw(child.id() as i32), true)
     }
 

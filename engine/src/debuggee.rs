@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use lanescope_builtin::Builtin;
 use lanescope_symbols::Module;
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, Host, Inspect, LaneMask, Pc, Register, Space,
@@ -10,6 +9,7 @@ use lanescope_target::{
 };
 
 use crate::code::module_at;
+use crate::platform::Builtin;
 use crate::thread::BySide;
 use crate::{Error, Result, Side};
 

@@ -29,8 +29,4 @@ pub enum Error {
     Target(#[from] lanescope_target::Error),
     #[error(transparent)]
     Expression(#[from] lanescope_eval::Error),
-    #[error(transparent)]
-    Launch(#[from] lanescope_host::LaunchError),
-    #[error(transparent)]
-    Builtin(#[from] lanescope_builtin::Error),
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lanescope_host::mapped_images;
 use lanescope_symbols::{Module, SourceFrame};
 use lanescope_target::{Image, Note, Pc};
 
 use crate::code::{Code, call_site, frames_at, is_runtime_file};
+use crate::platform::mapped_images;
 use crate::{Source, Sources};
 
 /// Turns addresses into lines. It reads each module once.

@@ -11,6 +11,7 @@ mod event;
 mod findings;
 mod inspect;
 mod options;
+mod platform;
 mod session;
 mod sources;
 mod step;
@@ -29,10 +30,10 @@ pub use inspect::{
     View,
 };
 pub use lanescope_eval as eval;
-pub use lanescope_host::{Doorbell, Launch, SignalAction, run_launcher};
 pub use lanescope_symbols::{DebugLevel, Language};
 pub use lanescope_target as target;
 pub use options::{GpuChoice, Locking, Options};
+pub use platform::{Doorbell, Launch, SignalAction, ensure_supported, run_launcher};
 pub use session::Session;
 pub use sources::{Source, SourcePoint, Sources, TextId};
 pub use step::Goal;

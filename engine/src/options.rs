@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lanescope_host::SignalAction;
+use crate::SignalAction;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

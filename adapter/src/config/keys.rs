@@ -51,6 +51,11 @@ const SYNONYMS: &[(&str, &str)] = &[
 const MAX_WARNINGS: usize = 32;
 const MAX_QUOTED_CHARS: usize = 60;
 
+/// Null and the empty string, which an unanswered prompt in an editor leaves behind, count as absent.
+pub fn is_given(value: &Value) -> bool {
+    !value.is_null() && value != ""
+}
+
 pub struct Keys<'a> {
     object: &'a Map<String, Value>,
     known: Vec<&'static str>,
@@ -62,14 +67,13 @@ impl<'a> Keys<'a> {
         Ok(Self { object, known: Vec::new() })
     }
 
-    /// Null and the empty string, which an unanswered prompt in an editor leaves behind, count as absent.
     pub fn read<T>(
         &mut self,
         name: &'static str,
         parse: impl FnOnce(Key<'a>) -> Result<T, String>,
     ) -> Result<Option<T>, String> {
         self.known.push(name);
-        let value = self.object.get(name).filter(|value| !value.is_null() && *value != "");
+        let value = self.object.get(name).filter(|value| is_given(value));
         value.map(|value| parse(Key { name: name.to_owned(), value })).transpose()
     }
 
@@ -156,6 +160,11 @@ impl<'a> Key<'a> {
             Value::Object(_) => Err(self.expected("a list of strings")),
             _ => shlex::split(&self.clone().text()?).ok_or_else(|| self.expected("a string whose quotes are closed")),
         }
+    }
+
+    /// A list, or one string in which spaces or commas part them.
+    pub fn numbers(self) -> Option<Vec<u32>> {
+        self.words().ok()?.join(",").split(',').filter(|word| !word.is_empty()).map(|word| word.parse().ok()).collect()
     }
 
     pub fn members(self, example: &str) -> Result<Vec<(&'a str, Key<'a>)>, String> {

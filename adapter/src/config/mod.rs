@@ -2,6 +2,7 @@
 
 mod env_file;
 mod keys;
+pub mod mpi;
 mod paths;
 #[cfg(test)]
 mod tests;
@@ -13,8 +14,8 @@ use std::path::{Path, PathBuf};
 use lanescope_engine::{GpuChoice, Locking, Options, SignalAction};
 use serde_json::Value;
 
-pub use keys::{Key, Keys, shorten};
-pub use paths::{absolute, find_program};
+pub use keys::{Key, Keys, is_given, shorten};
+pub use paths::{current_folder, find_program, users_path};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -75,8 +76,7 @@ const GPUS: [(&str, GpuChoice); 4] = [
 impl LaunchConfig {
     /// Also returns warnings for the console, one line each.
     pub fn from_json(request: Request, arguments: &Value) -> Result<(Self, Vec<String>), String> {
-        let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        Self::resolve(request, arguments, &here, std::env::vars_os().collect())
+        Self::resolve(request, arguments, &current_folder(), std::env::vars_os().collect())
     }
 
     fn resolve(
@@ -149,7 +149,7 @@ fn target(request: Request, keys: &mut Keys, cwd: &Path, env: &Environment) -> R
         (Request::Launch, ..) => Err("`pid` and `coreFile` need `\"request\": \"attach\"`".to_owned()),
         (Request::Attach, Some(pid), None) => Ok(Target::Process(pid)),
         (Request::Attach, None, Some(dumps)) if !dumps.is_empty() => {
-            let path = |name: &String| absolute(Path::new(name), cwd, env);
+            let path = |name: &String| paths::absolute(Path::new(name), cwd, env);
             Ok(Target::Dumps(dumps.iter().map(path).collect(), program.as_ref().map(path)))
         }
         (Request::Attach, ..) => Err("`attach` takes either `pid` or `coreFile`".to_owned()),
@@ -175,12 +175,10 @@ fn environment(keys: &mut Keys, cwd: &Path, mut env: Environment) -> Result<Envi
 
 fn devices(key: Key) -> Result<Option<Vec<u32>>, String> {
     let bad = || key.expected("\"all\" or a list of device numbers, such as [0, 1]");
-    let list = key.clone().words().map_err(|_| bad())?.join(",");
-    if list == "all" {
+    if key.clone().words().is_ok_and(|words| words == ["all"]) {
         return Ok(None);
     }
-    let numbers: Result<Vec<u32>, _> = list.split(',').filter(|word| !word.is_empty()).map(str::parse).collect();
-    numbers.ok().filter(|numbers| !numbers.is_empty()).map(Some).ok_or_else(bad)
+    key.clone().numbers().filter(|numbers| !numbers.is_empty()).map(Some).ok_or_else(bad)
 }
 
 fn simd_width(key: Key) -> Result<u8, String> {

@@ -3,9 +3,18 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
-
 use super::Environment;
+use crate::os::is_executable;
+
+/// The root, if ours has been deleted.
+pub fn current_folder() -> PathBuf {
+    std::env::current_dir().unwrap_or_else(|_| "/".into())
+}
+
+/// As [`absolute`], with this process's home folder.
+pub fn users_path(text: &str, base: &Path) -> PathBuf {
+    absolute(Path::new(text), base, &std::env::vars_os().collect())
+}
 
 /// Expands a leading `~`, and takes a relative path from `base`.
 pub fn absolute(path: &Path, base: &Path, env: &Environment) -> PathBuf {
@@ -26,12 +35,11 @@ pub fn find_folder(name: &str, base: &Path, env: &Environment) -> Result<PathBuf
 
 /// Looks in `cwd` first, and for a bare name then along the `PATH` of `env`.
 pub fn find_program(name: &Path, cwd: &Path, env: &Environment) -> Result<PathBuf, String> {
-    let is_executable = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
     let direct = absolute(name, cwd, env);
     let is_bare = !name.as_os_str().as_encoded_bytes().contains(&b'/');
     let search_path = env.get(OsStr::new("PATH")).filter(|_| is_bare);
     let along_path = search_path.into_iter().flat_map(std::env::split_paths).map(|folder| cwd.join(folder).join(name));
-    if let Some(program) = std::iter::once(direct.clone()).chain(along_path).find(is_executable) {
+    if let Some(program) = std::iter::once(direct.clone()).chain(along_path).find(|path| is_executable(path)) {
         return Ok(program);
     }
     let shown = direct.display();

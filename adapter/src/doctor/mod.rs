@@ -4,7 +4,7 @@ mod trial;
 
 use std::fmt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use lanescope_doctor::{Finding, Status};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::cli::DoctorArgs;
 use crate::config::find_program;
 use crate::print::say;
 use crate::remote::{self, Remote};
-use crate::{os, transport};
+use crate::transport;
 
 #[derive(Serialize, Deserialize)]
 struct Report {
@@ -39,15 +39,8 @@ pub fn doctor(args: &DoctorArgs) -> Result<ExitCode, String> {
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// For `/doctor`. It is made in another process, which keeps vendors' libraries and the trial out of the session's.
-pub fn console_report(program: Option<&Path>) -> Result<String, String> {
-    let output = Command::new(os::own_executable()?).args(["doctor", "--"]).args(program).stdin(Stdio::null()).output();
-    let output = output.map_err(|error| format!("cannot run `lanescope doctor`: {error}"))?;
-    Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end().to_owned())
-}
-
 async fn examine_here(program: Option<&Path>) -> Vec<Finding> {
-    let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
+    let here = crate::config::current_folder();
     // Where there is no such program, the examination says what is there instead.
     let found = |name| find_program(name, &here, &std::env::vars_os().collect()).unwrap_or_else(|_| here.join(name));
     let mut findings = lanescope_doctor::examine(program.map(found).as_deref());

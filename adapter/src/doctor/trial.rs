@@ -6,7 +6,6 @@ use std::time::Duration;
 use lanescope_doctor::{Finding, Status};
 
 use crate::demo::{BUILD_FOLDER, KERNEL_MODULE, KERNEL_SOURCE, line_in_odd_branch};
-use crate::os;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const WORK_ITEMS: i32 = 64;
@@ -34,7 +33,7 @@ pub async fn stop_in_a_kernel() -> Finding {
 }
 
 async fn session() -> Result<(), String> {
-    let lanescope = os::own_executable()?;
+    let lanescope = crate::executable::path()?;
     let stop = format!("break {BUILD_FOLDER}/{KERNEL_SOURCE}:{} if id == {WATCHED}", line_in_odd_branch());
     let mut command = tokio::process::Command::new(&lanescope);
     command.args(["debug", "--batch", "--set=gpu=builtin", "--set=console=internalConsole"]);

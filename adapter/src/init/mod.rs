@@ -28,7 +28,7 @@ pub fn configuration(editor: Editor) -> Result<String, String> {
             format!("{heading}\n\n{}", entries.join("\n"))
         }
     };
-    let executable = crate::os::own_executable()?;
+    let executable = crate::executable::path()?;
     let text = executable.to_str().filter(|text| !text.contains(char::is_control)).ok_or_else(|| {
         format!("a configuration cannot name {executable:?}; move lanescope to a folder with a plainer name")
     })?;

@@ -2,18 +2,11 @@
 
 use std::path::Path;
 
-const LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "srun", "orterun", "prterun", "oshrun"];
-
 /// Options of Open MPI, MPICH, Intel MPI and Slurm with a value that could be an executable's name too.
 const TAKE_ONE: &str = "A J account bootstrap bootstrap-exec C comment constraint epilog H host hosts job-name launcher \
                         launcher-exec launch-agent nodelist p partition pmi q qos reservation rmk task-epilog \
                         task-prolog prolog w x";
 const TAKE_TWO: &str = "env genv gmca mca omca pmixmca prtemca";
-
-/// Distributions add a suffix, as in `mpirun.openmpi`.
-pub fn is_launcher(program: &str) -> bool {
-    Path::new(program).file_stem().is_some_and(|name| LAUNCHERS.iter().any(|launcher| name == *launcher))
-}
 
 /// A `:` starts another program's part. `None` if a part has no program.
 pub fn wrap(args: &[String], lanescope: &str, plan: &str, is_program: impl Fn(&str) -> bool) -> Option<Vec<String>> {

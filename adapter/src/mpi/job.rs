@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 
 use super::command_line;
 use super::rendezvous::{BEACON_START, Beacon, PLAN_VARIABLE, Plan};
+use crate::config::mpi::is_launcher;
 use crate::config::{LaunchConfig, Target, find_program};
 use crate::os;
 use crate::transport::Outbox;
@@ -39,9 +40,9 @@ pub struct Job {
 impl Job {
     pub fn start(config: &LaunchConfig, plan: &Plan, outbox: &Outbox) -> Result<Self, String> {
         let Target::Program(program) = &config.target else { return Err("`ranks` needs a `program`".to_owned()) };
-        let (lanescope, word) = (os::own_executable()?.display().to_string(), plan.to_word());
+        let (lanescope, word) = (crate::executable::path()?.display().to_string(), plan.to_word());
         let is_program = |name: &str| find_program(Path::new(name), &config.cwd, &config.env).is_ok();
-        let is_launcher = command_line::is_launcher(&program.to_string_lossy());
+        let is_launcher = is_launcher(&program.to_string_lossy());
         let args = match command_line::wrap(&config.args, &lanescope, &word, is_program) {
             Some(args) if is_launcher => args,
             None if is_launcher => {
@@ -57,7 +58,7 @@ impl Job {
         let mut command = std::process::Command::new(program);
         command.args(args).current_dir(&config.cwd).env_clear().envs(&config.env).env(PLAN_VARIABLE, word);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        os::tied_to_this_thread(os::in_own_session(&mut command), Signal::SIGTERM);
+        os::tied_to_this_thread(os::in_own_session(&mut command));
         let launcher = tokio::process::Command::from(command).spawn();
         let mut launcher = launcher.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
         let (stdout, stderr) = launcher.stdout.take().zip(launcher.stderr.take()).expect("both are pipes");

@@ -13,36 +13,17 @@ use std::collections::BTreeSet;
 use lanescope_engine::GpuChoice;
 use serde_json::{Value, json};
 
-pub use command_line::is_launcher;
 use job::{Job, News};
 pub use rank::wrap;
 pub use rendezvous::pipe_to;
 use rendezvous::{Beacon, Plan};
 
+use crate::config::mpi::{RANK_KEY, for_same_rank, is_for_rank};
 use crate::config::{Console, Key, Keys, LaunchConfig, Request};
-use crate::relay::{Client, Ending, Translator, is_given};
+use crate::relay::{Client, Ending, Translator};
 
-/// In the keys of a rank's own run, its [`Beacon`].
-const RANK_KEY: &str = "__rank";
 /// Each is a session in the editor, with a server of its own.
 const MAX_CHOSEN_RANKS: usize = 64;
-
-pub fn is_asked_for(keys: &Value) -> bool {
-    is_for_rank(keys) || is_given(&keys["ranks"]) || keys["program"].as_str().is_some_and(is_launcher)
-}
-
-pub fn is_for_rank(keys: &Value) -> bool {
-    is_given(&keys[RANK_KEY])
-}
-
-/// `keys`, made into those of a run for the rank that `model` is for.
-pub fn for_same_rank(keys: &Value, model: &Value) -> Value {
-    // The editor has built the program for the job, and its identifiers belong to the job's session.
-    let is_inherited = |name: &str| !name.starts_with("__") && !name.ends_with("Task");
-    let inherited = keys.as_object().into_iter().flatten().filter(|(name, _)| is_inherited(name));
-    let own = ["name", RANK_KEY].map(|name| (name.to_owned(), model[name].clone()));
-    inherited.map(|(name, value)| (name.clone(), value.clone())).chain(own).collect()
-}
 
 pub async fn debug(client: &mut Client) -> Result<(), String> {
     if is_for_rank(&client.keys) {
@@ -84,9 +65,7 @@ fn read_keys(client: &Client) -> Result<(LaunchConfig, Plan), String> {
 
 fn ranks(key: Key) -> Result<BTreeSet<u32>, String> {
     let bad = || key.expected(&format!("a list of up to {MAX_CHOSEN_RANKS} ranks, such as [0, 2]"));
-    let list = key.clone().words().map_err(|_| bad())?.join(",");
-    let ranks: Result<BTreeSet<_>, _> = list.split(',').filter(|word| !word.is_empty()).map(str::parse).collect();
-    ranks.ok().filter(|ranks| ranks.len() <= MAX_CHOSEN_RANKS).ok_or_else(bad)
+    key.clone().numbers().map(BTreeSet::from_iter).filter(|ranks| ranks.len() <= MAX_CHOSEN_RANKS).ok_or_else(bad)
 }
 
 /// The job's session is also its one chosen rank's, which asks nothing special of the editor.

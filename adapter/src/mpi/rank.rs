@@ -2,14 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode};
 
 use lanescope_builtin::Options;
-use nix::sys::signal::Signal;
 use serde_json::Value;
-use tokio::io::BufReader;
 
 use super::rendezvous::{Beacon, PLAN_VARIABLE, Plan};
+use crate::config::mpi::RANK_KEY;
 use crate::print::to_stderr;
 use crate::protocol::Incoming;
 use crate::relay::{Client, Link, Translator};
@@ -18,7 +17,7 @@ use crate::{os, run, transport};
 /// Slurm's comes last, since a launcher within an allocation passes it on unchanged.
 const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID"];
 /// The launcher has acted on these, and we have its result.
-const JOB_KEYS: [&str; 5] = ["cwd", "env", "envFile", "ranks", super::RANK_KEY];
+const JOB_KEYS: [&str; 5] = ["cwd", "env", "envFile", "ranks", RANK_KEY];
 
 pub fn wrap(plan: Option<String>, program: &[OsString], log: Option<&Path>) -> Result<ExitCode, String> {
     let word = plan.or_else(|| std::env::var(PLAN_VARIABLE).ok()).ok_or(
@@ -73,11 +72,9 @@ async fn debug(plan: &Plan, rank: u32, program: &[OsString], log: Option<&Path>)
 }
 
 fn start_server(log: Option<&Path>) -> std::io::Result<Link> {
-    let mut command = os::server_command(log)?;
-    os::tied_to_this_thread(&mut command, Signal::SIGTERM).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut server = tokio::process::Command::from(command).spawn()?;
-    let (input, output) = server.stdin.take().zip(server.stdout.take()).expect("both are pipes");
-    Ok(Link::new(BufReader::new(output), input))
+    let mut command = crate::executable::server(log)?;
+    os::tied_to_this_thread(&mut command);
+    Ok(Link::spawn(command.into())?.0)
 }
 
 struct Terminal(Option<Child>);

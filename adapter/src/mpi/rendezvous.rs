@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use tokio::io::BufReader;
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::listen::check_unix;
 use crate::print::to_stderr;
 use crate::relay::Link;
 use crate::remote::{Remote, Shell, Ssh, quote};
-use crate::transport::{block_on, check_unix};
+use crate::transport::block_on;
 
 /// Carries the plan to a `lanescope rank` that a script starts. Open MPI passes names that start so to other nodes.
 pub const PLAN_VARIABLE: &str = "OMPI_LANESCOPE_PLAN";
@@ -82,7 +83,7 @@ impl Beacon {
 
     /// The rank's half.
     pub async fn await_debugger(plan: &Plan, rank: u32) -> Result<Link, String> {
-        let executable = crate::os::own_executable()?.display().to_string();
+        let executable = crate::executable::path()?.display().to_string();
         let beacon = Self { rank, node: this_node(), socket: format!("lanescope-{}-{rank}", plan.job), executable };
         let failed = |error| format!("rank {rank} cannot wait for the debugger: {error}");
         let listener = UnixListener::bind(format!("\0{}", beacon.socket)).map_err(failed)?;

@@ -11,13 +11,9 @@ pub struct InitializeArguments {
     pub lines_start_at1: bool,
     pub columns_start_at1: bool,
     pub path_format: PathFormat,
-    pub supports_variable_type: bool,
-    pub supports_variable_paging: bool,
     pub supports_run_in_terminal_request: bool,
-    pub supports_memory_references: bool,
     pub supports_progress_reporting: bool,
     pub supports_invalidated_event: bool,
-    pub supports_memory_event: bool,
 }
 
 impl Default for InitializeArguments {
@@ -26,13 +22,9 @@ impl Default for InitializeArguments {
             lines_start_at1: true,
             columns_start_at1: true,
             path_format: PathFormat::Path,
-            supports_variable_type: false,
-            supports_variable_paging: false,
             supports_run_in_terminal_request: false,
-            supports_memory_references: false,
             supports_progress_reporting: false,
             supports_invalidated_event: false,
-            supports_memory_event: false,
         }
     }
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use crate::client::read_source;
@@ -32,7 +31,7 @@ impl FarEnd {
             {
                 // The server could be stuck in sending, and has yet to take its traps out of an attached program.
                 unread.close();
-                let _ = kill(nix::unistd::getpid(), Signal::SIGTERM);
+                crate::os::ask_this_process_to_end();
             }
         });
         Self { outbox, heard }

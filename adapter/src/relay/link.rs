@@ -1,9 +1,11 @@
 //! Messages to and from another Lanescope process.
 
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::io::{AsyncBufRead, AsyncWrite};
+use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
+use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -37,6 +39,13 @@ impl Link {
         });
         let outbox = Outbox::default();
         Self { writer: tokio::spawn(outbox.clone().write_to(output)), outbox, messages }
+    }
+
+    /// Starts a server, and talks to it through its standard streams.
+    pub fn spawn(mut server: Command) -> std::io::Result<(Self, Child)> {
+        let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (input, output) = server.stdin.take().zip(server.stdout.take()).expect("both are pipes");
+        Ok((Self::new(BufReader::new(output), input), server))
     }
 
     /// Shows a server that ends after `silence` that we are still here, for the rest of this process's life.

@@ -19,7 +19,7 @@ pub use link::Link;
 
 use crate::protocol::Incoming;
 use crate::transport::{self, Outbox};
-use crate::{mpi, remote, server};
+use crate::{config, mpi, remote, server};
 
 const MAX_QUEUED_MESSAGES: usize = 4096;
 
@@ -40,12 +40,7 @@ pub fn serve(silence: Option<Duration>) -> Result<(), transport::Error> {
 }
 
 pub fn is_needed(keys: &Value) -> bool {
-    remote::is_asked_for(keys) || mpi::is_asked_for(keys)
-}
-
-/// As for every launch key, null and the empty string count as absent.
-pub fn is_given(value: &Value) -> bool {
-    !value.is_null() && value != ""
+    remote::is_asked_for(keys) || config::mpi::is_asked_for(keys)
 }
 
 enum Route {
@@ -96,9 +91,10 @@ fn route(outbox: Outbox, doorbell: Doorbell) -> (impl FnMut(Option<Incoming>), J
 async fn serve_relayed(mut client: Client) {
     // An editor then restarts with a new session, in which the program is copied and the job started anew.
     client.outbox.event("capabilities", json!({"capabilities": {"supportsRestartRequest": false}}));
-    let outcome = match remote::is_asked_for(&client.keys) {
-        true => remote::debug(&mut client).await,
-        false => mpi::debug(&mut client).await,
+    let outcome = match lanescope_engine::ensure_supported() {
+        Ok(()) if remote::is_asked_for(&client.keys) => remote::debug(&mut client).await,
+        Ok(()) => mpi::debug(&mut client).await,
+        Err(why) => Err(why.to_string()),
     };
     client.conclude(outcome);
     let _ = client.idle(std::future::pending::<()>()).await;

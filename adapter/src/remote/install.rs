@@ -2,10 +2,10 @@
 
 use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::shell::{Shell, quote};
+use crate::os;
 
 const VERSION: &str = concat!("lanescope ", env!("CARGO_PKG_VERSION"));
 const MAX_FILES: usize = 10_000;
@@ -81,9 +81,10 @@ async fn copy_ourselves(shell: &mut Shell, machine: &Machine, say: &impl Fn(&str
     Ok(server)
 }
 
-/// The size, and the time of the last change, which unlike the time of the last write no build tool can set.
+/// The size, and the time of the last change.
 fn stamp(metadata: &Metadata) -> (u64, String) {
-    (metadata.len(), format!("{}.{:09}", metadata.ctime(), metadata.ctime_nsec()))
+    let time = os::change_time(metadata);
+    (metadata.len(), format!("{}.{:09}", time.as_secs(), time.subsec_nanos()))
 }
 
 pub struct Parcel {
@@ -123,7 +124,7 @@ pub async fn deploy(shell: &mut Shell, parcels: &[Parcel], say: &impl Fn(&str)) 
     say(&format!("Copying {} of {} files to {}.", changed.len(), parcels.len(), shell.ssh.host));
     for Parcel { from, to, metadata } in changed {
         let finish =
-            format!("chmod {:o} \"$part\" && touch -d @{} \"$part\"", metadata.mode() & 0o777, stamp(metadata).1);
+            format!("chmod {:o} \"$part\" && touch -d @{} \"$part\"", os::permission_bits(metadata), stamp(metadata).1);
         shell.send_file(from, to, &finish).await?;
     }
     Ok(())

@@ -5,7 +5,7 @@ mod install;
 mod paths;
 mod shell;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -14,12 +14,12 @@ use install::Machine;
 use paths::{Mirror, Sources};
 pub use shell::{Shell, Ssh, quote};
 
-use crate::config::{Environment, Key, Keys, absolute, find_program};
-use crate::relay::{self, Client, Ending, Link, READ_SOURCE, Translator};
+use crate::config::{Environment, Key, Keys, current_folder, find_program, is_given, mpi, users_path};
+use crate::relay::{Client, Ending, Link, READ_SOURCE, Translator};
 use crate::transport::Outbox;
 
 pub fn is_asked_for(keys: &Value) -> bool {
-    relay::is_given(&keys["remote"])
+    is_given(&keys["remote"])
 }
 
 pub async fn debug(client: &mut Client) -> Result<(), String> {
@@ -55,7 +55,7 @@ async fn connect(remote: &Remote, keys: &mut Value, outbox: &Outbox) -> Result<(
     let mirror = mirror(&mut shell, &machine, remote, keys).await?;
     if let Some(mirror) = &mirror {
         // A rank's own run follows the one that deployed the job.
-        if let Some(files) = remote.deploy.as_ref().filter(|_| !crate::mpi::is_for_rank(keys)) {
+        if let Some(files) = remote.deploy.as_ref().filter(|_| !mpi::is_for_rank(keys)) {
             install::deploy(&mut shell, &pack(files, mirror, keys)?, &say).await?;
         }
         mirror.move_launch(keys);
@@ -65,13 +65,9 @@ async fn connect(remote: &Remote, keys: &mut Value, outbox: &Outbox) -> Result<(
     Ok((link, ssh, mirror))
 }
 
-fn local_path(text: &str, base: &Path) -> PathBuf {
-    absolute(Path::new(text), base, &std::env::vars_os().collect())
-}
-
 async fn mirror(shell: &mut Shell, machine: &Machine, remote: &Remote, keys: &Value) -> Result<Option<Mirror>, String> {
-    let here = std::env::current_dir().unwrap_or_else(|_| "/".into());
-    let local = local_path(&Keys::new(keys)?.read("cwd", Key::text)?.unwrap_or_default(), &here);
+    let here = current_folder();
+    let local = users_path(&Keys::new(keys)?.read("cwd", Key::text)?.unwrap_or_default(), &here);
     let folder = match (&remote.directory, &remote.deploy) {
         (Some(directory), _) => machine.path(directory),
         (None, Some(_)) => machine.cache.join("projects").join(install::digest(&local)),
@@ -87,13 +83,13 @@ async fn mirror(shell: &mut Shell, machine: &Machine, remote: &Remote, keys: &Va
 fn pack(files: &[String], mirror: &Mirror, keys: &mut Value) -> Result<Vec<install::Parcel>, String> {
     let mut parcels = Vec::new();
     let mut add = |name: &str| {
-        let from = local_path(name, &mirror.local);
+        let from = users_path(name, &mirror.local);
         let inside = from.strip_prefix(&mirror.local).ok().filter(|rest| rest.iter().all(|part| part != ".."));
         let rest = Path::new(".").join(inside.map_or(from.file_name().unwrap_or_default(), Path::as_os_str));
         install::pack(from, mirror.remote.join(&rest).components().collect(), &mut parcels).map(|()| rest)
     };
     let program = Keys::new(keys)?.read("program", Key::text)?.unwrap_or_default();
-    if crate::mpi::is_launcher(&program) {
+    if mpi::is_launcher(&program) {
         let mut args = Keys::new(keys)?.read("args", Key::words)?.unwrap_or_default();
         let is_program = |name: &str| find_program(Path::new(name), &mirror.local, &Environment::new()).is_ok();
         for arg in args.iter_mut().filter(|arg| is_program(arg) && is_the_users(arg, &mirror.local)) {
@@ -110,7 +106,7 @@ fn pack(files: &[String], mirror: &Mirror, keys: &mut Value) -> Result<Vec<insta
 /// A program that is found on PATH or belongs to the system, such as a virtual environment's Python, must be the other
 /// machine's own.
 fn is_the_users(program: &str, folder: &Path) -> bool {
-    let path = local_path(program, folder);
+    let path = users_path(program, folder);
     let real = path.canonicalize().unwrap_or_else(|_| path.clone());
     let is_inside = folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
     (program.contains('/') || path.is_file()) && (is_inside || !path.is_symlink() && !real.starts_with("/usr"))
@@ -144,11 +140,11 @@ impl Translator for FarSide {
                 let launcher = words.collect::<Vec<_>>().join(" ");
                 let ssh = ["ssh", "-t"].map(str::to_owned).into_iter().chain(self.remote.ssh_arguments());
                 arguments["args"] = ssh.chain([format!("exec {launcher}")]).collect();
-                arguments["cwd"] = std::env::current_dir().unwrap_or_else(|_| "/".into()).to_string_lossy().into();
+                arguments["cwd"] = current_folder().to_string_lossy().into();
             }
             // The new session comes through here again, so it needs this machine's paths.
             "startDebugging" => {
-                arguments["configuration"] = crate::mpi::for_same_rank(&self.original, arguments.get("configuration")?);
+                arguments["configuration"] = mpi::for_same_rank(&self.original, arguments.get("configuration")?);
             }
             _ => {}
         }

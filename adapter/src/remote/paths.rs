@@ -56,7 +56,7 @@ impl Mirror {
         }
         keys["cwd"] = self.remote.to_string_lossy().into();
         // A program that was built here names its sources as they are here.
-        if !crate::relay::is_given(&keys["sourceMap"]) || keys["sourceMap"] == json!([]) {
+        if !crate::config::is_given(&keys["sourceMap"]) || keys["sourceMap"] == json!([]) {
             keys["sourceMap"] = json!({});
         }
         if let Some(map) = keys["sourceMap"].as_object_mut() {

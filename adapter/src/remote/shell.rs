@@ -6,7 +6,6 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use nix::sys::signal::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
@@ -43,7 +42,7 @@ impl Shell {
         let mut command = std::process::Command::new("ssh");
         command.arg("-T").args(remote.ssh_arguments()).arg("sh");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        os::tied_to_this_thread(os::in_own_session(&mut command), Signal::SIGTERM);
+        os::tied_to_this_thread(os::in_own_session(&mut command));
         let process = tokio::process::Command::from(command).kill_on_drop(true).spawn();
         let mut process = process.map_err(|error| format!("cannot run `ssh`: {error}; install OpenSSH's client"))?;
         let streams = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());

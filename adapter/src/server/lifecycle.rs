@@ -44,6 +44,7 @@ impl Server {
 
     /// Takes `launch`, `attach` and `restart`.
     pub(super) fn open(&mut self, seq: Seq, command: &str, mut arguments: Value) -> Result<()> {
+        lanescope_engine::ensure_supported()?;
         let mut request = if command == "attach" { Request::Attach } else { Request::Launch };
         if command == "restart" {
             let (first, old) =
@@ -119,8 +120,7 @@ impl Server {
         if config.console == Console::Internal || !self.client.supports_run_in_terminal_request {
             return Ok(self.session.launch(launch, options)?);
         }
-        let launcher =
-            std::env::current_exe().map_err(|error| format!("cannot find the lanescope executable: {error}"))?;
+        let launcher = crate::executable::path()?;
         let socket = self.session.launch_in_terminal(launch, options)?;
         let request = json!({
             "kind": if config.console == Console::ExternalTerminal { "external" } else { "integrated" },

@@ -201,7 +201,7 @@ impl Server {
     }
 
     fn say(&self, text: &str) {
-        self.send("output", json!({"category": "console", "output": format!("{}\n", text.trim_end())}));
+        self.outbox.say(text.trim_end());
     }
 
     /// Tells a client that listens for it that what it shows is out of date.

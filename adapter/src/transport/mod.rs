@@ -1,13 +1,10 @@
 //! Carries messages between a byte stream and a server that runs on a thread of its own.
 
+mod address;
 mod blocking;
 mod framing;
-mod listen;
 mod outbox;
-mod peer;
 
-use std::fs::File;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -15,16 +12,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+pub use address::Address;
 use blocking::{Blocking, on_own_thread};
 pub use framing::read_frame;
 use framing::{FramingError, MAX_MESSAGE_BYTES};
-pub use listen::{Address, listen};
 pub use outbox::Outbox;
-pub use peer::check_unix;
 
+use crate::os;
 use crate::protocol::Incoming;
 
 /// How long the server has to wind up after a termination signal.
@@ -53,7 +49,7 @@ pub fn serve_stdio<F: FnMut(Option<Incoming>) + Send + 'static>(
         let outbox = Outbox::default();
         let (deliver, server) = start(outbox.clone());
         // `Stdout` would write a message's header by itself, at its line end.
-        let output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+        let output = os::raw_stdout()?;
         serve(Blocking(std::io::stdin()), Blocking(output), outbox, deliver, server, terminated).await
     })?
 }
@@ -71,13 +67,11 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
-fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+pub fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {
+    let asked = os::asked_to_end()?;
     let (notify, notified) = oneshot::channel();
     tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+        asked.await;
         let _ = notify.send(());
         // A client that has stopped reading would otherwise keep us waiting for ever.
         tokio::time::sleep(GRACE).await;

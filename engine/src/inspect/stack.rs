@@ -77,7 +77,7 @@ impl Inspector<'_> {
             Rc::new(Stack { lanes, frames, is_whole })
         };
         let stacks = match state.call_stacks(wave.id) {
-            Some(known) => known.iter().map(|at| stack(at.lanes, frames_of(modules, state, wave, at), true)).collect(),
+            Some(known) => known.iter().map(|at| stack(at.lanes, frames_of(modules, at), true)).collect(),
             None => {
                 let limit = if wanted < FIRST_FRAMES { FIRST_FRAMES } else { MAX_FRAMES };
                 let frames = unwind(modules, state, wave, limit);
@@ -109,9 +109,11 @@ impl Inspector<'_> {
     fn expand(&self, side: Side, frame: Frame) -> Vec<StackFrame> {
         let module = module_at(&self.debuggee.modules[side], frame.lookup_pc);
         let nameless = |frame: Frame| StackFrame {
-            function: module
-                .map_or_else(|| frame.pc.to_string(), |module| format!("{} in {}", frame.pc, module.name()))
-                .into(),
+            function: match module {
+                _ if frame.is_unknown_caller() => "<unknown callers>".into(),
+                Some(module) => format!("{} in {}", frame.pc, module.name()).into(),
+                None => frame.pc.to_string().into(),
+            },
             point: None,
             code: Code::Bare,
             module: module.map(|module| module.id()),

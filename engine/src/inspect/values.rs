@@ -78,7 +78,7 @@ impl Inspector<'_> {
 
     pub fn registers(&self, at: FrameRef) -> Result<Vec<RegisterGroup>> {
         let view = self.view(at.focus.thread)?;
-        Ok(view.state.backend.registers(view.wave.id, self.frame(at)?.frame.lookup_pc))
+        Ok(view.state.backend.registers(view.wave.id, self.frame(at)?.frame.lookup_pc)?)
     }
 
     /// The register as the frame has it, in any lane of the wave.

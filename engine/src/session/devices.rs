@@ -3,33 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use lanescope_builtin::Builtin;
-use lanescope_host::{Launch, ProgramFacts};
-use lanescope_symbols::Module;
-use lanescope_target::{Device, Environment, Image, Joining, Resume, SourceText, Vendor};
+use lanescope_target::{Device, Environment, Image, Joining, ProgramFacts, Resume, Vendor};
 
-use super::vendors::VENDORS;
+use super::pocl::POCL_SETTINGS;
 use super::{Phase, Session};
-use crate::{Error, GpuChoice, Result, Side};
-
-/// With these, PoCL builds kernels with debug info, and keeps the copy of the source that it names.
-const POCL_SETTINGS: [(&str, &str); 2] =
-    [("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1"), ("POCL_EXTRA_BUILD_FLAGS", "-g -cl-opt-disable")];
-
-/// The source of a kernel that PoCL has built for the CPU. As a text, it can be matched with the user's file.
-pub(super) fn pocl_sources(module: &Module) -> Vec<SourceText> {
-    let folder = module.path().and_then(|path| path.parent()?.file_name()?.to_str());
-    let files = if folder.is_some_and(|folder| folder.contains("-goffs") || folder == "0-0-0") {
-        module.source_files()
-    } else {
-        &[]
-    };
-    let is_copy = |name: &str| name.starts_with("tempfile_") && name.ends_with(".cl");
-    let copies = files.iter().filter(|file| file.file_name().and_then(|name| name.to_str()).is_some_and(is_copy));
-    copies
-        .filter_map(|file| Some(SourceText { path: file.to_path_buf(), text: crate::sources::read(file)?.into() }))
-        .collect()
-}
+use crate::platform::{self, VENDORS};
+use crate::{Error, GpuChoice, Launch, Result, Side};
 
 impl Session {
     /// Starts the built-in GPU or prepares for hardware, and gives the program the environment for it.
@@ -100,14 +79,7 @@ impl Session {
     }
 
     fn start_builtin(&mut self, launch: &mut Launch) -> Result<()> {
-        let options = lanescope_builtin::Options {
-            simd_width: self.options.simd_width,
-            max_resident_waves: self.options.max_resident_waves,
-            schedule_seed: self.options.schedule_seed,
-            history_mib: self.options.history_mib,
-            ..Default::default()
-        };
-        let (builtin, device) = Builtin::debug(options, self.waker.clone())?;
+        let (builtin, device) = platform::start_builtin(&self.options, self.waker.clone())?;
         let changes = builtin.environment(|name| lookup(launch, name));
         change_environment(launch, changes);
         self.debuggee.builtin = Some(builtin);

@@ -29,7 +29,7 @@ impl Session {
 
     fn accept_terminal(&mut self) {
         let Phase::Connecting(terminal) = &mut self.phase else { return };
-        let accepted = terminal.try_accept().map_err(crate::Error::from);
+        let accepted = terminal.try_accept(&self.options);
         if let Err(error) = accepted.and_then(|process| process.map_or(Ok(()), |process| self.adopt(process))) {
             self.end();
             self.events.push_back(Event::LaunchFailed(error.to_string()));

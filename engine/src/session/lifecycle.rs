@@ -2,30 +2,31 @@
 
 use std::path::{Path, PathBuf};
 
-use lanescope_host::{Core, Launch, Process, TerminalLaunch, inspect_program, is_core};
-use lanescope_target::ExitStatus;
+use lanescope_target::{ExitStatus, Host};
 
-use super::vendors::VENDORS;
 use super::{Phase, Run, Session};
 use crate::debuggee::Debuggee;
 use crate::inspect::Snapshot;
-use crate::{Binding, BreakpointRequest, Error, Event, GpuChoice, Group, Location, Options, Reason, Result, Side};
+use crate::platform::{self, Terminal, VENDORS};
+use crate::{
+    Binding, BreakpointRequest, Error, Event, GpuChoice, Group, Launch, Location, Options, Reason, Result, Side,
+};
 
 impl Session {
     /// Ends any earlier run. [`Event::Ready`] follows.
     pub fn launch(&mut self, launch: Launch, options: Options) -> Result<()> {
-        let launched =
-            self.prepare(launch, options).and_then(|launch| Ok(Process::launch(&launch, self.waker.clone())?));
+        let launched = self
+            .prepare(launch, options)
+            .and_then(|launch| platform::launch(&launch, &self.options, self.waker.clone()));
         launched.and_then(|process| self.adopt(process)).inspect_err(|_| self.end())
     }
 
     /// Returns the path to give [`run_launcher`](crate::run_launcher) in the terminal. [`Event::Ready`] or
     /// [`Event::LaunchFailed`] follows.
     pub fn launch_in_terminal(&mut self, launch: Launch, options: Options) -> Result<PathBuf> {
-        let listening =
-            self.prepare(launch, options).and_then(|launch| Ok(TerminalLaunch::listen(launch, self.waker.clone())?));
+        let listening = self.prepare(launch, options).and_then(|launch| Terminal::listen(launch, self.waker.clone()));
         let terminal = listening.inspect_err(|_| self.end())?;
-        let path = terminal.socket_path().to_owned();
+        let path = terminal.address().to_owned();
         self.phase = Phase::Connecting(terminal);
         Ok(path)
     }
@@ -38,7 +39,7 @@ impl Session {
 
     fn prepare(&mut self, mut launch: Launch, options: Options) -> Result<Launch> {
         self.begin(options);
-        let facts = inspect_program(&launch.program)?;
+        let facts = platform::inspect_program(&launch.program)?;
         let folders = [Some(launch.cwd.clone()), launch.program.parent().map(Path::to_owned)];
         self.sources.look_for_kernels_in(
             launch.args.iter().map(|arg| launch.cwd.join(arg)).chain(folders.into_iter().flatten()),
@@ -51,7 +52,7 @@ impl Session {
     pub fn attach(&mut self, pid: u32, options: Options) -> Result<()> {
         self.begin(options);
         self.run.is_attached = true;
-        let attached = self.attach_gpu(pid).and_then(|()| Ok(Process::attach(pid, self.waker.clone())?));
+        let attached = self.attach_gpu(pid).and_then(|()| platform::attach(pid, &self.options, self.waker.clone()));
         attached.and_then(|process| self.adopt(process)).inspect_err(|_| self.end())
     }
 
@@ -65,7 +66,8 @@ impl Session {
 
     /// One file can hold both sides.
     fn open_dump(&mut self, path: &Path, all: &[PathBuf], program: Option<&Path>) -> Result<()> {
-        let (has_host, vendor) = (is_core(path), VENDORS.iter().copied().find(|vendor| vendor.is_dump(path)));
+        let host = platform::open_core(path, program)?;
+        let (has_host, vendor) = (host.is_some(), VENDORS.iter().copied().find(|vendor| vendor.is_dump(path)));
         // The first maker says what is wrong with a file that nobody knows.
         let vendor = vendor.or(VENDORS.first().copied().filter(|_| !has_host));
         if has_host && self.debuggee.host.is_some() || vendor.is_some() && self.debuggee.gpu.is_some() {
@@ -74,7 +76,7 @@ impl Session {
             ));
         }
         if has_host {
-            self.debuggee.host = Some(Box::new(Core::open(path, program)?));
+            self.debuggee.host = host;
         }
         match vendor.map(|vendor| vendor.open_dump(path, all)) {
             Some(Ok(gpu)) => (self.debuggee.gpu, self.run.vendor) = (Some(gpu), vendor),
@@ -85,10 +87,8 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn adopt(&mut self, mut process: Process) -> Result<()> {
-        process.set_signals(&self.options.signals)?;
-        let pid = lanescope_target::Host::pid(&process);
-        self.debuggee.host = Some(Box::new(process));
+    pub(super) fn adopt(&mut self, process: Box<dyn Host>) -> Result<()> {
+        let pid = self.debuggee.host.insert(process).pid();
         self.become_ready(Some(pid))
     }
 

@@ -11,9 +11,9 @@ mod history;
 mod lifecycle;
 mod modules;
 mod non_stop;
+mod pocl;
 mod runtime_calls;
 mod stepping;
-mod vendors;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -21,12 +21,12 @@ use std::ops::RangeInclusive;
 use std::task::Waker;
 
 use lanescope_eval::Expression;
-use lanescope_host::TerminalLaunch;
 use lanescope_target::{Cause, Dim3, Vendor, WaveId};
 
 use crate::breakpoints::Breakpoints;
 use crate::debuggee::Debuggee;
 use crate::inspect::{Snapshot, Viewpoints};
+use crate::platform::Terminal;
 use crate::thread::BySide;
 use crate::{
     BreakpointId, BreakpointRequest, BreakpointStatus, DataRequest, Error, Event, Exception, Filter, Focus, Group,
@@ -51,7 +51,7 @@ pub struct Session {
 enum Phase {
     Idle,
     /// The program is being started in the editor's terminal.
-    Connecting(TerminalLaunch),
+    Connecting(Terminal),
     /// Halted, and not yet started.
     Loaded,
     Running,

@@ -8,7 +8,7 @@ use lanescope_symbols::{DebugLevel, Module};
 use lanescope_target::{Image, ModuleId};
 use rayon::prelude::*;
 
-use super::devices::pocl_sources;
+use super::pocl::pocl_sources;
 use super::{Phase, Session};
 use crate::breakpoints::Circumstances;
 use crate::code::is_runtime_file;

@@ -58,6 +58,11 @@ impl Session {
         let (wave, position) = (inspector.wave(thread)?, self.position(lead)?);
         let hidden = self.run.viewpoints.hidden.get(&thread).filter(|_| wave.active.contains(lead.lane));
         let (plan, answer) = Plan::start(goal, &position, hidden.copied().unwrap_or(0), wanted.min(self.best_code()));
+        if plan.leaves() && matches!(answer, Answer::Done { .. }) {
+            return Err(Error::Refused(
+                "this function's caller is unknown; step by instruction, or continue".to_owned(),
+            ));
+        }
         let holds = thread.side == Side::Gpu && self.options.locking.on_step && !self.options.non_stop;
         let mut step = self.new_step(lead, if holds { Others::Hold } else { Others::Run }, Purpose::Step(plan))?;
         step.leaving =

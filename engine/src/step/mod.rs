@@ -4,7 +4,7 @@ mod position;
 #[cfg(test)]
 mod tests;
 
-use lanescope_target::{ModuleId, Pc, Stride};
+use lanescope_target::{CallStack, ModuleId, Pc, Stride};
 
 pub(crate) use position::Position;
 use position::{Instance, Line};
@@ -88,6 +88,11 @@ impl Plan {
         }
     }
 
+    /// Whether it is on its way out of a function. Such a plan is done at once only if the caller is unknown.
+    pub fn leaves(&self) -> bool {
+        self.goal == Goal::Out
+    }
+
     pub fn advance(&mut self, at: &Position) -> Answer {
         let module = at.levels[0].instance.map(|(module, _)| module);
         let stays =
@@ -137,7 +142,9 @@ impl Plan {
         let code = at.levels.iter().map(|level| level.code).max().unwrap_or(Code::Bare);
         let is_kernel_entry = self.chain.is_empty() && at.return_to.is_none();
         if !at.leads_to.is_empty() && (code == Code::Bare || code >= self.wanted) {
-            return Answer::Go(Stride::To(at.leads_to.iter().copied().chain(at.return_to).collect()));
+            return Answer::Go(Stride::To(
+                at.leads_to.iter().copied().chain(at.return_to.filter(|pc| *pc != CallStack::UNKNOWN_CALLER)).collect(),
+            ));
         }
         if let Some(done) = self.first_wanted(at, 0) {
             return done;
@@ -178,5 +185,10 @@ fn walk(at: &Position) -> Answer {
 
 /// To the caller. A deeper turn of a recursion can get there first, which the depth then shows.
 fn leave(at: &Position) -> Answer {
-    Answer::Go(at.return_to.map_or(Stride::Free, |pc| Stride::To(vec![pc])))
+    match at.return_to {
+        // Running on would lose the lane.
+        Some(CallStack::UNKNOWN_CALLER) => Answer::Done { hidden: 0 },
+        Some(pc) => Answer::Go(Stride::To(vec![pc])),
+        None => Answer::Go(Stride::Free),
+    }
 }

@@ -127,3 +127,9 @@ fn a_launch_enters_a_kernel_whose_wrapper_has_no_lines() {
     assert_eq!(plan.advance(&at(1, &[(1, 0, Bare)])), walks());
     assert_eq!(plan.advance(&at(2, &[(2, 7, User)])), DONE);
 }
+
+#[test]
+fn a_step_ends_in_a_call_whose_way_back_is_unknown() {
+    let lost = Position { return_to: Some(CallStack::UNKNOWN_CALLER), ..at(2, &[(2, 9, User)]) };
+    check(Goal::Over, &[(at(1, &[(1, 5, User)]), walks()), (lost, DONE)]);
+}

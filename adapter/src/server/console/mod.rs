@@ -1,5 +1,6 @@
 //! The commands of the debug console, which start with `/`.
 
+mod doctor;
 mod focus;
 mod lanes;
 mod moves;
@@ -67,9 +68,7 @@ static COMMANDS: &[Command] = &[
     command("/dump", "FILE", "Write a core dump of the GPU", save::dump),
     command("/shadow", "", "This host thread's shadow stack", overview::shadow),
     command("/api", "[COUNT | on | off]", "The latest calls of the GPU runtimes", overview::api),
-    command("/doctor", "", "Check this machine and the program", |server, _| {
-        Ok(crate::doctor::console_report(server.startup.program.as_deref())?)
-    }),
+    command("/doctor", "", "Check this machine and the program", doctor::doctor),
     command("/why", "", "Why breakpoints have not fired", overview::why),
 ];
 

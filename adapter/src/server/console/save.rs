@@ -1,7 +1,7 @@
 //! The commands that write files.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lanescope_engine::eval::{ArrayData, ElementKind, Expression, Spread, parse};
 use lanescope_engine::{FrameRef, Thread};
@@ -36,7 +36,7 @@ pub fn dump(server: &mut Server, call: &Call) -> Result<String> {
 }
 
 fn path(server: &Server, file: &str) -> PathBuf {
-    crate::config::absolute(Path::new(file), &server.startup.cwd, &std::env::vars_os().collect())
+    crate::config::users_path(file, &server.startup.cwd)
 }
 
 /// The file is the last word, or what the last quotes hold.

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 
 use lanescope_engine::target::Dim3;
 
@@ -82,7 +81,7 @@ pub fn table(server: &mut Server, call: &Call) -> Result<String> {
 }
 
 fn save(server: &Server, mut watch: LaneWatchArguments, file: &str) -> Result<String> {
-    let path = crate::config::absolute(Path::new(file), &server.startup.cwd, &std::env::vars_os().collect());
+    let path = crate::config::users_path(file, &server.startup.cwd);
     let cannot_write = |error| format!("cannot write {}: {error}", path.display());
     let (mut file, mut written) = (File::create(&path).map_err(cannot_write)?, 0);
     loop {

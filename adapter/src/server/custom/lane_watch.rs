@@ -56,6 +56,7 @@ pub struct SetLaneValueArguments {
 #[derive(Serialize)]
 pub struct Table {
     pub total: usize,
+    function: String,
     /// Of the frame's own lane.
     #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
@@ -160,6 +161,7 @@ impl Server {
         };
         let mut table = Table {
             total: lanes.len(),
+            function: inspector.frame(at)?.function.to_string(),
             position: lanes.iter().position(|lane| *lane == at.focus),
             columns: arguments.expressions.iter().zip(&sweeps).map(column).collect(),
             rows: Vec::new(),

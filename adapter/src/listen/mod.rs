@@ -1,50 +1,20 @@
 //! `dap --listen`: a socket on which each connection of this user gets a server process of its own.
 
-use std::fmt;
+mod peer;
+
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
-use nix::sys::signal::Signal;
 use tokio::net::{TcpListener, UnixListener};
 
-use super::peer::{check_tcp, check_unix};
+use peer::check_tcp;
+pub use peer::check_unix;
+
 use crate::os;
 use crate::print::say;
-
-#[derive(Clone)]
-pub enum Address {
-    Loopback(SocketAddr),
-    Unix(PathBuf),
-}
-
-impl FromStr for Address {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
-            return Ok(Self::Unix(path.into()));
-        }
-        match text.parse::<SocketAddr>() {
-            Ok(address) if address.ip().is_loopback() => Ok(Self::Loopback(address)),
-            Ok(_) => Err("a debugger runs any program for whoever connects, so it serves only loopback addresses; \
-                          to debug on another machine, use the launch key `remote`"),
-            Err(_) => Err("write it as 127.0.0.1:PORT or unix:PATH"),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Loopback(address) => address.fmt(formatter),
-            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
-        }
-    }
-}
+use crate::transport::{Address, block_on, watch_termination};
 
 enum Listener {
     Tcp(TcpListener),
@@ -107,7 +77,7 @@ fn remove_abandoned(path: &Path) -> io::Result<()> {
 /// Serves until a termination signal, which also ends the sessions.
 pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
     let serve = async {
-        let terminated = super::watch_termination()?;
+        let terminated = watch_termination()?;
         let (listener, bound) = Listener::bind(address).await?;
         say!("Listening on {bound}");
         let accept = async {
@@ -119,15 +89,15 @@ pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
         };
         tokio::select! { () = terminated => Ok(()), () = accept => Ok(()) }
     };
-    super::block_on(serve).flatten().map_err(|error: io::Error| match error.kind() {
+    block_on(serve).flatten().map_err(|error: io::Error| match error.kind() {
         ErrorKind::AddrInUse => format!("{address} is in use; choose another address"),
         _ => format!("cannot listen on {address}: {error}"),
     })
 }
 
 fn start_session(connection: OwnedFd, log: Option<&Path>) -> io::Result<()> {
-    let mut command = os::server_command(log)?;
-    os::tied_to_this_thread(&mut command, Signal::SIGTERM).stdin(connection.try_clone()?).stdout(connection);
+    let mut command = crate::executable::server(log)?;
+    os::tied_to_this_thread(&mut command).stdin(connection.try_clone()?).stdout(connection);
     let mut server = tokio::process::Command::from(command).spawn()?;
     tokio::spawn(async move { server.wait().await });
     Ok(())
