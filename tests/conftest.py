@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.debugger import Debugger  # noqa: E402
 from harness.devices import DEVICES  # noqa: E402
+from harness.manual import NOT_RUN  # noqa: E402
 
 DEBUGGERS = pytest.StashKey[list[Debugger]]()
 
@@ -48,5 +49,7 @@ def pytest_report_header() -> list[str]:
         for device in DEVICES:
             yield f"conformance on {device.name}: leaves out {len(device.left_out)} tests"
             yield from (f"  {test}: {reason}" for test, reason in device.left_out.items())
+        yield "examples in the manual that are not run"
+        yield from (f"  {pattern}: {reason}" for pattern, reason in NOT_RUN.items())
 
     return list(lines())
