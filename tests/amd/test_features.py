@@ -143,6 +143,24 @@ def test_each_turn_of_a_recursion_has_its_own_values_and_lanes(card):
     assert "frame" in dap.lanes("n", 3)[6]
 
 
+def test_reads_that_the_library_refuses_pass_for_no_value_and_no_end_of_a_stack(card):
+    dap = card(refuses_reads=True).dap
+    dap.launch(program("features"))
+    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "factorial", "hitCondition": ">=100"}])
+    dap.run()
+    assert dap.functions()[-2:] == ["factorial", "<unknown callers>"]
+    assert "amd-dbgapi says" in dap.locals()["n"]
+    assert "amd-dbgapi says" in dap.refusal(
+        "variables", variablesReference=dap.scopes()["Registers"]["variablesReference"]
+    )
+
+
+def test_no_lane_is_blamed_for_an_address_that_the_library_refuses_to_read(card):
+    dap = card(refuses_reads=True).dap
+    dap.run_to(kernel("null_pointer"))
+    assert "does not say by which lane" in description(dap)
+
+
 def test_registers_are_listed_read_and_written(card):
     dap = card().dap
     dap.launch(TRANSFORM)

@@ -15,7 +15,7 @@ from harness.programs import execute
 LEDGER = cuda.program("ledger")
 FAULTS = cuda.program("faults")
 SOURCE_MAP = {"/src/lanescope": str(ROOT)}
-GLOBAL_MEMORY, REGISTERS, IMAGE = 0x80000002, 0x80000005, 0x80000007
+GLOBAL_MEMORY, REGISTERS, IMAGE, BACKTRACE = 0x80000002, 0x80000005, 0x80000007, 0x80000008
 
 
 def unpacked(name):
@@ -208,6 +208,18 @@ def test_lost_sections_are_named_and_no_thread_is_blamed_for_them(attach, kind, 
     assert "damaged" in dap.console() and words in dap.console()
     assert len(dap.waves()) == 6
     assert "cannot be told" in finding(dap)
+
+
+def test_a_stack_whose_callers_are_lost_says_so(attach):
+    dump = unpacked("ledger")
+    for header in section_headers(dump, BACKTRACE):
+        (size,), (row,) = struct.unpack_from("<Q", dump, header + 32), struct.unpack_from("<Q", dump, header + 56)
+        struct.pack_into("<Q", dump, header + 32, max(0, size - row))
+    assert attach(dump).functions()[-3:] == ["post", "settle", "<unknown callers>"]
+
+
+def test_a_dump_does_not_know_how_often_its_kernel_had_run(attach):
+    assert "not counted" in attach("ledger").text("$dispatch")
 
 
 @pytest.mark.parametrize("seed", [0, 3, 5, 7])

@@ -44,6 +44,8 @@ class Settings:
     knows_dispatches: bool = True
     # Whether the first step over a trap is a fatal error, after which only detaching works.
     fails_fatally: bool = False
+    # Whether it fails to list a wave's registers, and to read memory as a wave sees it.
+    refuses_reads: bool = False
     # Whether a dump's waves are joined in pairs, to waves of 64.
     widens_dumps: bool = False
     # Whether the server's process stays until the program has ended, since the card is in it.

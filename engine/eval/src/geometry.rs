@@ -31,7 +31,7 @@ pub enum Fact {
     GroupLinear,
 }
 
-const UNCOUNTED: &str = "this GPU's launches are counted only while the filter gpu/launch is on";
+const UNCOUNTED: &str = "launches are not counted in a dump, and on some GPUs only while the filter gpu/launch is on";
 
 pub fn placement(wave: &Wave) -> Result<&Placement, Unavailable> {
     wave.placement.as_ref().ok_or_else(|| Unavailable::other("only known on a GPU"))

@@ -1,88 +1,11 @@
 //! Damages real images at random, and asks each everything. `make -C fixtures` and `make -C fixtures/intel` build them.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+mod images;
 
-use lanescope_symbols::{Frame, Module, Type, TypeKind, frames_of, unwind};
-use lanescope_target::{
-    Address, Allocation, CallStack, Column, Image, ImageData, Inspect, Lane, LaneMask, ModuleId, Pc, Register, Space,
-    Wave, WaveId,
-};
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-
-/// Every register and every word of memory holds the same address.
-struct Filled(u64);
-
-impl Inspect for Filled {
-    fn read_register(&self, wave: WaveId, lanes: LaneMask, _: Register) -> Column {
-        self.read_memory(wave, lanes, Space::Generic, &[], 8)
-    }
-
-    fn read_memory(&self, _: WaveId, lanes: LaneMask, _: Space, _: &[u64], size: usize) -> Column {
-        let mut column = Column::new(size, lanes);
-        for lane in lanes.iter() {
-            column.slot(lane).iter_mut().zip(self.0.to_le_bytes().iter().cycle()).for_each(|(to, from)| *to = *from);
-        }
-        column
-    }
-
-    fn call_stacks(&self, _: WaveId) -> Option<Vec<CallStack>> {
-        None
-    }
-
-    fn allocation(&self, _: Option<WaveId>, _: Address) -> Option<Allocation> {
-        None
-    }
-}
-
-fn fixture(name: &str) -> Vec<u8> {
-    let path: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/fixtures").join(name);
-    std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}; run `make -C fixtures free`", path.display()))
-}
-
-fn load(bytes: &[u8]) -> Option<Module> {
-    let data =
-        if bytes.starts_with(b"\x7fELF") { ImageData::Elf(bytes.into()) } else { ImageData::Spirv(bytes.into()) };
-    Module::load(&Image { id: ModuleId(0), name: "damaged".into(), base: 0, data, sources: Vec::new() }).ok()
-}
-
-fn look_into(ty: &Type, depth: u32) {
-    let _ = (ty.name(), ty.size());
-    if let (TypeKind::Record(record), 1..) = (ty.strip().kind(), depth) {
-        let parts = record.members.iter().map(|member| &member.ty).chain(record.bases.iter().map(|base| &base.ty));
-        parts.take(20).for_each(|part| look_into(part, depth - 1));
-    }
-}
-
-/// Returns how many lines it found.
-fn ask_everything(module: Module, pcs: &[Pc]) -> usize {
-    let modules = [std::sync::Arc::new(module)];
-    let (module, lanes, mut found) = (&modules[0], LaneMask::below(1), 0);
-    let _ = (module.debug_level(), module.names_with_prefix("", 10), module.function_entries("main"));
-    for file in module.source_files().iter().take(3) {
-        let _ = (module.resolve_line(file, 12), module.lines_with_code(file, 0..=u32::MAX));
-    }
-    for name in ["counter", "Point", "blue", "shapes::made", "main"] {
-        let from = pcs.first().copied();
-        let _ = (module.global(name, from), module.enumerator(name, from), module.functions(name, from));
-        module.find_type(name, from).inspect(|ty| look_into(ty, 3));
-    }
-    for &pc in pcs {
-        let (state, wave) = (Filled(pc.0), Wave::host_thread(WaveId(1), pc, None));
-        let _ = (module.line_span(pc), module.function_at(pc), module.symbol_at(pc.0), module.shared_variables(pc));
-        let stack = frames_of(&modules, &state, &wave, &CallStack { lanes, pcs: vec![pc; 3] });
-        let frames: Vec<Frame> = [unwind(&modules, &state, &wave, 8), stack].concat();
-        found += module.frames_at(pc).iter().filter(|frame| frame.location.is_some()).count();
-        for variable in (0..module.frames_at(pc).len()).flat_map(|depth| module.locals(pc, depth)) {
-            look_into(&variable.type_in(module, &state, &wave, &frames[0], Lane(0)), 2);
-            for frame in &frames {
-                variable.locate(module, &state, &wave, frame, lanes).read(&state, wave.id, lanes, 0, 8);
-            }
-        }
-    }
-    found
-}
+use images::{ask_everything, cubin, fixture, load, scrambled_zebin, stops_in, unwound_in_zeros};
+use lanescope_symbols::Frame;
+use lanescope_target::Pc;
+use object::{Object, ObjectSection};
 
 /// The parts of an image that are worth damaging, each as likely as the next.
 fn targets(bytes: &[u8]) -> Vec<(u64, u64)> {
@@ -95,43 +18,11 @@ fn targets(bytes: &[u8]) -> Vec<(u64, u64)> {
     all.filter(|&(_, size)| size > 0).collect()
 }
 
-/// The relocated cubin of a recorded core dump.
-fn cubin(dump: &str) -> Vec<u8> {
-    const RELOCATED_IMAGE: u32 = 0x8000_0007;
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cuda/dumps").join(dump);
-    let dump = Command::new("xz").arg("-dc").arg(path).output().unwrap().stdout;
-    let file = ElfFile64::<LittleEndian>::parse(&*dump).unwrap();
-    let images =
-        file.sections().filter(|section| section.elf_section_header().sh_type.get(LittleEndian).0 == RELOCATED_IMAGE);
-    let has_lines = |image: &&[u8]| memchr::memmem::find(image, b"ledger.cu").is_some();
-    images.map(|section| section.data().unwrap()).find(has_lines).unwrap().to_vec()
-}
-
-/// A zebin as the driver leaves it when the compiler has lost the names by which its debug info refers to its code.
-fn scrambled_zebin(name: &str) -> Vec<u8> {
-    const EXECUTABLE: u8 = 2;
-    let (whole, mut bytes) = (fixture(name), fixture(name));
-    let file = ElfFile64::<LittleEndian>::parse(&*whole).unwrap();
-    let (headers, symbols) = (file.elf_header().e_shoff.get(LittleEndian), file.section_by_name(".symtab").unwrap());
-    bytes[16] = EXECUTABLE;
-    for section in file.sections().filter(|section| section.name().unwrap().starts_with(".text.")) {
-        let address = (section.index().0 as u64) << 20;
-        bytes[headers as usize + section.index().0 * 64 + 16..][..8].copy_from_slice(&address.to_le_bytes());
-    }
-    for symbol in file.symbols().filter(|symbol| symbol.name().unwrap().starts_with(".text.")) {
-        bytes[symbols.file_range().unwrap().0 as usize + symbol.index().0 * 24..][..4].fill(0);
-    }
-    bytes
-}
-
 fn survives_damage(whole: &[u8], source: &str) {
     let module = load(whole).unwrap();
-    let file = module.source_files().iter().find(|file| file.ends_with(source));
-    let lines = module.lines_with_code(file.unwrap(), 0..=u32::MAX);
-    let matches = lines.iter().step_by(4).flat_map(|&(line, _)| module.resolve_line(file.unwrap(), line));
-    let pcs: Vec<Pc> = matches.map(|found| found.pc).collect();
+    let pcs = stops_in(&module, source);
     assert_eq!(module.take_warnings(), Vec::<String>::new());
-    assert!(ask_everything(module, &pcs) > 0);
+    assert!(ask_everything(&module, &pcs) > 0);
 
     let (targets, mut seed) = (targets(whole), 1_u64);
     let mut random = |below: u64| {
@@ -154,7 +45,7 @@ fn survives_damage(whole: &[u8], source: &str) {
         if round % 25 == 0 {
             bytes.truncate(random(bytes.len() as u64) as usize);
         }
-        still_useful += load(&bytes).map_or(0, |module| ask_everything(module, &pcs).min(1));
+        still_useful += load(&bytes).map_or(0, |module| ask_everything(&module, &pcs).min(1));
     }
     assert!(still_useful > 0, "no damaged copy got as far as a line");
 }
@@ -198,6 +89,8 @@ fn zebin() {
         let frames = module.frames_at(Pc(start));
         assert!(&*frames[0].function == kernel && frames[0].location.is_some(), "{kernel}");
     }
+    let stack = unwound_in_zeros(&module, module.function_entries("inner")[0]);
+    assert_eq!(stack.iter().map(Frame::is_unknown_caller).collect::<Vec<_>>(), [false, true]);
     survives_damage(&bytes, "features.cl");
 }
 

@@ -44,7 +44,7 @@ pub trait Backend: Inspect {
     fn waves(&self) -> Result<Vec<Wave>>;
 
     /// The registers worth showing in the function that holds `pc`.
-    fn registers(&self, wave: WaveId, pc: Pc) -> Vec<RegisterGroup>;
+    fn registers(&self, wave: WaveId, pc: Pc) -> Result<Vec<RegisterGroup>>;
 
     /// The instructions that start in `range`. `range.start` is the start of one.
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>>;
@@ -147,6 +147,11 @@ pub struct CallStack {
     /// The lanes' next instruction, then their return addresses, innermost first. One byte before a return address
     /// lies in the call.
     pub pcs: Vec<Pc>,
+}
+
+impl CallStack {
+    /// The last return address of a stack that could not be followed to its kernel.
+    pub const UNKNOWN_CALLER: Pc = Pc(0);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -96,8 +96,8 @@ impl Backend for Gpu {
         }
     }
 
-    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
-        self.state().waves.get(&wave).and_then(|wave| self.state().register_groups(wave).ok()).unwrap_or_default()
+    fn registers(&self, wave: WaveId, _: Pc) -> Result<Vec<RegisterGroup>> {
+        Ok(self.state().register_groups(self.state().waves.get(&wave).ok_or(Error::NoSuchWave)?)?)
     }
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {

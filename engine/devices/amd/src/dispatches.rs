@@ -41,7 +41,7 @@ pub struct Dispatches {
     rings: HashMap<Handle, Ring>,
     /// By the address of a kernel's descriptor.
     counts: HashMap<u64, u64>,
-    /// Whether packets were overwritten before they could be counted.
+    /// Whether packets could not be read, or were overwritten before they were counted.
     pub has_lost_count: bool,
 }
 
@@ -104,9 +104,10 @@ impl Dispatches {
     /// What other queues have finished came first.
     fn ordinal(&mut self, process: &Process, queue: Handle, packet: u64, descriptor: u64) -> u64 {
         let is_other = |other: &Handle| *other != queue && process.get(*other, query::QUEUE_TYPE) == Ok(AQL_QUEUE);
-        for other in process.queues().unwrap_or_default().into_iter().filter(is_other) {
-            let finished = process.pending_packets(other).map_or(0, |pending| pending.start);
-            self.has_lost_count |= self.count(process, other, finished).is_none();
+        let queues = process.queues().inspect_err(|_| self.has_lost_count = true).unwrap_or_default();
+        for other in queues.into_iter().filter(is_other) {
+            let pending = process.pending_packets(other).ok();
+            self.has_lost_count |= pending.and_then(|pending| self.count(process, other, pending.start)).is_none();
         }
         self.has_lost_count |= self.count(process, queue, packet.saturating_add(1)).is_none();
         let ordinal = self.rings.get(&queue).and_then(|ring| ring.ordinals.get(&packet)).copied();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Cause, Finding, FindingKind, Lane, LaneMask, Pc, Space};
+use lanescope_target::{Cause, Finding, FindingKind, Lane, LaneMask, Pc, Space, Unavailable};
 
 use crate::api::{exception, reason};
 use crate::code::instruction::{Instruction, Operand, Transfer};
@@ -69,7 +69,8 @@ fn bad_access(state: &State, wave: &Resident, words: &str, is_precise: bool) -> 
     };
     let is_unmapped = |&(lane, address): &(Lane, u64)| {
         let view = state.view(wave, lane, Space::Generic);
-        view.is_ok_and(|view| state.process.read(view, address, &mut vec![0; transfer.size as usize]).is_err())
+        let read = view.map(|view| state.process.read(view, address, &mut vec![0; transfer.size as usize]));
+        matches!(read, Ok(Err(Unavailable::Memory(_))))
     };
     let guilty: Vec<_> = addresses(state, wave, &transfer).into_iter().flatten().filter(is_unmapped).collect();
     let Instruction { pc, text, .. } = instruction;

@@ -20,12 +20,17 @@ pub struct Frame {
     pub lanes: LaneMask,
     pub stack_pointer: Option<u32>,
     pub frame_pointer: Option<u32>,
+    is_kernel: bool,
 }
 
 pub fn call_stacks(frames: &[Frame]) -> Vec<CallStack> {
+    let unknown = frames.last().filter(|outermost| !outermost.is_kernel).map(|_| CallStack::UNKNOWN_CALLER);
     let stack = |(depth, frame): (usize, &Frame)| {
         let deeper = depth.checked_sub(1).map_or(LaneMask::NONE, |callee| frames[callee].lanes);
-        CallStack { lanes: frame.lanes - deeper, pcs: frames[depth..].iter().map(|frame| frame.pc).collect() }
+        CallStack {
+            lanes: frame.lanes - deeper,
+            pcs: frames[depth..].iter().map(|frame| frame.pc).chain(unknown).collect(),
+        }
     };
     frames.iter().enumerate().map(stack).filter(|stack| !stack.lanes.is_empty()).collect()
 }
@@ -55,12 +60,12 @@ impl Unwinder<'_> {
         let [stack_pointer, frame_pointer] =
             [STACK_POINTER, FRAME_POINTER].map(|it| self.read(depth, Spot::Scalar(it)));
         let lanes = self.frames.last().map_or(self.wave.row.active, |callee| callee.lanes);
-        self.frames.push(Frame { pc, lanes, stack_pointer, frame_pointer });
+        self.frames.push(Frame { pc, lanes, stack_pointer, frame_pointer, is_kernel: false });
 
         let place = if depth == 0 { pc } else { self.state.instruction_before(pc)?.pc };
         let function = self.state.function_at(place)?;
         if function.is_kernel {
-            self.frames[depth].lanes = self.wave.row.live;
+            (self.frames[depth].lanes, self.frames[depth].is_kernel) = (self.wave.row.live, true);
             return None;
         }
         let mut saves = function.saves_before(place)?;

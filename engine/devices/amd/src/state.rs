@@ -77,8 +77,8 @@ impl State {
             EXEC => self.process.get(wave.handle(), query::WAVE_EXEC)?,
             holder => {
                 let word =
-                    |index: u8| u64::from(self.scalar(wave, holder.saturating_add(index)).unwrap_or(0)) << (32 * index);
-                (0..wave.row.width / 32).map(word).sum()
+                    |index: u8| Some(u64::from(self.scalar(wave, holder.saturating_add(index))?) << (32 * index));
+                (0..wave.row.width / 32).map(word).sum::<Option<u64>>().ok_or(Status::NOT_AVAILABLE)?
             }
         };
         self.waves.entry(id).and_modify(|wave| {
@@ -152,7 +152,7 @@ impl State {
     /// With no wave, there is only global memory.
     pub fn view_of(&self, wave: WaveId, lane: Lane, space: Space) -> Result<View, Unavailable> {
         match (self.waves.get(&wave), space) {
-            (Some(wave), _) => self.view(wave, lane, space).map_err(unavailable),
+            (Some(wave), _) => self.view(wave, lane, space).map_err(Unavailable::from),
             (None, Space::Shared | Space::Private) => Err(Unavailable::Exited),
             (None, _) => Ok(View::GLOBAL),
         }
@@ -197,10 +197,6 @@ impl State {
     }
 }
 
-fn unavailable(status: Status) -> Unavailable {
-    Unavailable::other(lanescope_target::Error::from(status))
-}
-
 impl Inspect for State {
     /// The upper half of a register's number says how many calls out from the lane's own frame it is wanted.
     fn read_register(&self, wave: WaveId, lanes: LaneMask, Register(number): Register) -> Column {
@@ -211,7 +207,7 @@ impl Inspect for State {
             return Column::unavailable(lanes, Unavailable::other("the wave has no such register"));
         };
         let mut whole = vec![0; first.size * if is_per_lane(number) { wave.row.width.into() } else { 1 }];
-        let read = self.process.read_register(wave.handle(), first.register, 0, &mut whole).map_err(unavailable);
+        let read = self.process.read_register(wave.handle(), first.register, 0, &mut whole).map_err(Unavailable::from);
         column(first.size, lanes, |lane, into| {
             // A call leaves the lanes that stayed out of it their vector registers.
             let frame =
@@ -235,7 +231,7 @@ impl Inspect for State {
     fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
         column(size, lanes, |lane, into| {
             let address = *offsets.get(lane.index()).ok_or(Unavailable::Exited)?;
-            self.process.read(self.view_of(wave, lane, space)?, address, into).map_err(Unavailable::Memory)?;
+            self.process.read(self.view_of(wave, lane, space)?, address, into)?;
             if !matches!(space, Space::Shared | Space::Private) {
                 self.hide_traps(address, into);
             }

@@ -58,8 +58,8 @@ impl Backend for BuiltinDevice {
         self.0.machine().waves()
     }
 
-    fn registers(&self, wave: WaveId, pc: Pc) -> Vec<RegisterGroup> {
-        self.0.machine().registers(wave, pc)
+    fn registers(&self, wave: WaveId, pc: Pc) -> Result<Vec<RegisterGroup>> {
+        Ok(self.0.machine().registers(wave, pc))
     }
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {

@@ -3,7 +3,7 @@
 use lanescope_target::{Column, Lane, LaneMask, Unavailable};
 
 /// A column of more bytes than this is refused.
-pub const LARGEST_READ: usize = 1 << 30;
+const LARGEST_READ: usize = 1 << 30;
 
 /// `read` fills one lane's `size` bytes, or says why it cannot.
 pub fn column(

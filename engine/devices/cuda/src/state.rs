@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use lanescope_common::column;
 use lanescope_target::{
     Address, Allocation, CallStack, Column, DeviceInfo, Dim3, Dispatch, DispatchId, Error, GroupPhase, Inspect,
     Instruction, Lane, LaneMask, Pc, Progress, Register, RegisterGroup, Result, Space, Unavailable, Wave, WaveId,
@@ -14,9 +15,6 @@ use crate::register::{self, File};
 use crate::sass::{self, Flow};
 use crate::warp::{Resident, WIDTH};
 
-/// A column of more bytes than this is refused.
-const LARGEST_READ: usize = 1 << 30;
-
 /// Where registers and memory come from. Every read is of one lane, since the driver has no other kind.
 pub trait Source {
     fn register(&self, warp: &Resident, lane: Lane, file: File, index: u32) -> Result<u32, Unavailable>;
@@ -25,7 +23,7 @@ pub trait Source {
     fn memory(&self, warp: Option<&Resident>, lane: Lane, address: Address, into: &mut [u8])
     -> Result<(), Unavailable>;
 
-    /// Innermost first.
+    /// Innermost first. They end in [`CallStack::UNKNOWN_CALLER`] if some cannot be read.
     fn return_addresses(&self, warp: &Resident, lane: Lane) -> Vec<Pc>;
 
     fn register_count(&self, warp: &Resident) -> u32;
@@ -66,8 +64,8 @@ impl<S: Source> State<S> {
         !resident.has_stopped_itself() && self.flow_at(sass::previous(resident.warp.pc())) == Flow::Barrier
     }
 
-    pub fn registers(&self, wave: WaveId) -> Vec<RegisterGroup> {
-        self.warps.get(&wave).map_or_else(Vec::new, |resident| register::groups(self.source.register_count(resident)))
+    pub fn registers(&self, wave: WaveId) -> Result<Vec<RegisterGroup>> {
+        Ok(register::groups(self.source.register_count(self.warps.get(&wave).ok_or(Error::NoSuchWave)?)))
     }
 
     /// Returns the work, which takes half a second and needs nothing more of the device.
@@ -121,20 +119,6 @@ impl<S: Source> State<S> {
     }
 }
 
-pub fn column(
-    size: usize,
-    lanes: LaneMask,
-    mut read: impl FnMut(Lane, &mut [u8]) -> Result<(), Unavailable>,
-) -> Column {
-    let mut column = Column::new(size, lanes);
-    for lane in lanes.iter() {
-        if let Err(why) = read(lane, column.slot(lane)) {
-            column.fail(LaneMask::only(lane), why);
-        }
-    }
-    column
-}
-
 impl<S: Source> Inspect for State<S> {
     fn read_register(&self, wave: WaveId, lanes: LaneMask, register: Register) -> Column {
         let Some(resident) = self.warps.get(&wave) else { return Column::unavailable(lanes, Unavailable::Exited) };
@@ -151,9 +135,6 @@ impl<S: Source> Inspect for State<S> {
     }
 
     fn read_memory(&self, wave: WaveId, lanes: LaneMask, space: Space, offsets: &[u64], size: usize) -> Column {
-        if size.saturating_mul(lanes.count()) > LARGEST_READ {
-            return Column::unavailable(lanes, Unavailable::other("more than 1 GiB cannot be read at once"));
-        }
         let resident = self.warps.get(&wave);
         column(size, lanes, |lane, into| {
             let offset = *offsets.get(lane.index()).ok_or(Unavailable::Exited)?;

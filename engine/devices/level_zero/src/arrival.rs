@@ -127,7 +127,8 @@ impl Session {
         let Some(Placement { dispatch, .. }) = &wave.placement else { return };
         if !dispatch.has_geometry() {
             self.say_once(format!(
-                "The work-item ids of {} are unknown, because it has no implicit arguments. Compile it with -g -O0.",
+                "The work-item ids of {} are unknown, because it has no implicit arguments that can be read. Compile \
+                 it with -g -O0.",
                 dispatch.kernel
             ));
         }

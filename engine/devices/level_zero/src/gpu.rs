@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use lanescope_common::Events;
 use lanescope_target::{
     Address, Allocation, Backend, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3, DispatchId,
     Error, Event, GroupPhase, Inspect, Instruction, Joining, Judge, Lane, LaneMask, Pc, Progress, Register,
@@ -11,7 +12,7 @@ use lanescope_target::{
 };
 
 use crate::launches::Launch;
-use crate::session::{Events, Session};
+use crate::session::Session;
 use crate::state::{State, identity, unavailable};
 use crate::worker::Worker;
 use crate::{isa, registers};
@@ -26,7 +27,7 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn start(joining: &Joining) -> Result<Self> {
-        let events = Events { queue: Arc::default(), waker: joining.waker.clone() };
+        let events = Events::new(joining.waker.clone());
         Ok(Self { worker: Worker::start(joining, events.clone())?, events, listed: None })
     }
 
@@ -34,7 +35,7 @@ impl Gpu {
         self.worker.ask(|session| if session.is_running { Err(Error::Running) } else { request(session) })
     }
 
-    /// The default stands for an answer that cannot be had.
+    /// The default stands for an answer that cannot be had, of which the worker tells the user.
     fn look<T: Default + Send + 'static>(&self, read: impl FnOnce(&State) -> T + Send + 'static) -> T {
         self.worker.ask(|session| Ok(read(&session.state))).unwrap_or_default()
     }
@@ -72,16 +73,16 @@ impl Inspect for Gpu {
 
 impl Backend for Gpu {
     fn poll(&mut self) -> Option<Event> {
-        self.events.queue.lock().pop_front()
+        self.events.poll()
     }
 
     fn waves(&self) -> Result<Vec<Wave>> {
         self.halted(|session| Ok(session.state.waves()))
     }
 
-    fn registers(&self, wave: WaveId, _pc: Pc) -> Vec<RegisterGroup> {
-        self.look(move |state| {
-            state.resident(wave).map_or_else(|_| Vec::new(), |(own, tile)| registers::groups(own.thread.sets(tile)))
+    fn registers(&self, wave: WaveId, _pc: Pc) -> Result<Vec<RegisterGroup>> {
+        self.worker.ask(move |session| {
+            session.state.resident(wave).map(|(own, tile)| registers::groups(own.thread.sets(tile)))
         })
     }
 
@@ -143,7 +144,7 @@ impl Control for Gpu {
         let halted = self.worker.ask(move |session| {
             session.halt().and_then(|()| session.read_waves(listed)).inspect_err(|error| session.fail(error))
         });
-        self.events.queue.lock().retain(|event| !matches!(event, Event::Stopped | Event::LeadEnded));
+        self.events.drop_stops();
         halted
     }
 

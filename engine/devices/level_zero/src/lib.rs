@@ -11,7 +11,7 @@ mod control_register;
 mod environment;
 mod gpu;
 mod inventory;
-pub mod isa;
+mod isa;
 mod launches;
 mod memory;
 mod recording;
@@ -26,7 +26,7 @@ mod tile;
 mod traps;
 mod vendor;
 mod worker;
-pub mod zebin;
+mod zebin;
 
 pub use bus::SWITCHES;
 pub use vendor::LevelZero;

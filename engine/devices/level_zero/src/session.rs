@@ -1,11 +1,9 @@
 //! The GPUs of one program: attaching to them, and what they report.
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::Arc;
-use std::task::Waker;
+use std::collections::HashSet;
 
+use lanescope_common::Events;
 use lanescope_target::{Error, Event, HostTrap, Joining, Result, WaveId};
-use parking_lot::Mutex;
 
 use crate::api::{Answer, Refusal};
 use crate::bus;
@@ -21,19 +19,6 @@ use crate::tile::{Site, Tile, TileId};
 /// no code there before them.
 const FIRST_CALLS: [&str; 5] =
     ["zeContextCreate", "zeContextCreateEx", "zeModuleCreate", "clCreateContext", "clCreateContextFromType"];
-
-#[derive(Clone)]
-pub struct Events {
-    pub queue: Arc<Mutex<VecDeque<Event>>>,
-    pub waker: Waker,
-}
-
-impl Events {
-    pub fn send(&self, event: Event) {
-        self.queue.lock().push_back(event);
-        self.waker.wake_by_ref();
-    }
-}
 
 pub struct Session {
     inventory: &'static Inventory,

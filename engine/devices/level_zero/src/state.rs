@@ -12,7 +12,7 @@ use crate::api::Location;
 use crate::code::Code;
 use crate::launches::Launches;
 use crate::memory::{self, SLM_MARK};
-use crate::sys::{DEFAULT_SPACE, Slot};
+use crate::sys::{DEFAULT_SPACE, Slot, Status};
 use crate::thread::Thread;
 use crate::tile::{Tile, TileId};
 use crate::traps::Traps;
@@ -108,6 +108,7 @@ impl State {
             _ if at.space != DEFAULT_SPACE && refusal.is_unsupported() => {
                 Unavailable::other("this driver cannot read shared local memory")
             }
+            _ if refusal.status == Status::DEVICE_LOST => Unavailable::other(refusal),
             _ => Unavailable::Memory(address.offset),
         })?;
         for (offset, code) in self.code.overlaps(tile, at.address, into.len()).filter(|_| at.space == DEFAULT_SPACE) {

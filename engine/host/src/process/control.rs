@@ -102,8 +102,8 @@ impl Backend for Process {
         Ok(self.threads_by_age().filter(rests).map(wave).collect())
     }
 
-    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
-        self.catalogue.groups(self.stopped(wave).is_ok_and(|thread| thread.shadow_stack_pointer().is_some()))
+    fn registers(&self, wave: WaveId, _: Pc) -> Result<Vec<RegisterGroup>> {
+        Ok(self.catalogue.groups(self.stopped(wave).is_ok_and(|thread| thread.shadow_stack_pointer().is_some())))
     }
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {

@@ -79,7 +79,7 @@ fn reads_and_writes_go_beneath_a_trap() {
 fn every_listed_register_reads_and_part_of_one_is_written() {
     let mut rig = Rig::launch(&["hot", "1"]);
     let wave = rig.run_to("at_repeat");
-    for info in rig.process.registers(wave.id, wave.pc).into_iter().flat_map(|group| group.registers) {
+    for info in rig.process.registers(wave.id, wave.pc).unwrap().into_iter().flat_map(|group| group.registers) {
         let column = rig.process.read_register(wave.id, wave.active, info.register);
         assert_eq!(column.get(Lane(0)).map(<[u8]>::len), Ok(info.size), "{}", info.name);
     }

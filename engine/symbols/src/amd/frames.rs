@@ -1,13 +1,10 @@
 //! Unwind rules of AMD's dialect. Upstream LLVM writes none.
 
-use std::sync::Arc;
-
-use lanescope_target::{Inspect, Pc, Register, Wave};
+use lanescope_target::Register;
 
 use super::{CodeObject, FRAME_POINTER, PC, STACK_POINTER, WORD, is_vector_register};
 use crate::location::{Binary, Expression, Op, Part};
 use crate::unwind::{GpuTables, Rules};
-use crate::{Frame, Module};
 
 /// What a back end that keeps its own call stack has of each caller: exec, pc, and the stack's two registers.
 pub(crate) const SHADOWED: [u64; 4] = [1, PC, STACK_POINTER, FRAME_POINTER];
@@ -38,19 +35,4 @@ fn explicit_lane(mut part: Part) -> Part {
         part.piece = part.piece.map(|(bits, bit)| (bits, bit % 8));
     }
     part
-}
-
-/// The frames of a wave whose back end keeps no call stack. All its lanes share their return addresses.
-pub(crate) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
-    let caller = |(depth, callee): &(usize, Frame)| {
-        let caller = callee.unwound(modules, Pc(0), depth + 1, None);
-        let lane = wave.active.lowest().or(wave.live.lowest())?;
-        let pc = Pc(caller
-            .read_register(state, wave.id, lanescope_target::LaneMask::only(lane), Register(PC))
-            .word(lane)
-            .ok()?);
-        let caller = callee.unwound(modules, pc, depth + 1, None);
-        modules.iter().any(|module| module.is_code(caller.lookup_pc)).then_some((depth + 1, caller))
-    };
-    std::iter::successors(Some((0, Frame::innermost(wave.pc))), caller).map(|(_, frame)| frame).take(limit).collect()
 }

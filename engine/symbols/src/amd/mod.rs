@@ -7,7 +7,7 @@ mod shared;
 
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use frames::{SHADOWED, unwind};
+pub(crate) use frames::SHADOWED;
 use lanescope_target::{Address, Lane, LaneMask, MAX_LANES, Space, Unavailable};
 pub(crate) use shared::shared_offsets;
 

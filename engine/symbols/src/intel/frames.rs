@@ -57,9 +57,10 @@ pub(crate) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, 
     };
     let innermost = Frame::innermost(wave.pc);
     let instruction_base = std::cell::LazyCell::new(|| Some(wave.pc.0.wrapping_sub(ip(&Frame::innermost(wave.pc))?)));
+    let is_in_kernel = |frame: &Frame| modules.iter().any(|module| module.is_in_kernel(frame.lookup_pc));
     let caller = |(depth, callee): &(usize, Frame)| {
         // Older compilers give a kernel the rules of a function, by which it returns to whatever its register holds.
-        modules.iter().find(|module| module.contains(callee.lookup_pc) && !module.is_in_kernel(callee.lookup_pc))?;
+        (!is_in_kernel(callee)).then_some(())?;
         let returns_to = ip(&callee.unwound(modules, Pc(0), depth + 1, None))?;
         let caller = callee.unwound(modules, Pc((*instruction_base)?.wrapping_add(returns_to)), depth + 1, None);
         modules.iter().any(|module| module.is_code(caller.lookup_pc)).then_some((depth + 1, caller))
@@ -70,7 +71,9 @@ pub(crate) fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, 
     {
         frames.push(next);
     }
-    frames.into_iter().map(|(_, frame)| frame).collect()
+    let is_whole = frames.last().is_some_and(|(_, outermost)| is_in_kernel(outermost));
+    let frames = frames.into_iter().map(|(_, frame)| frame);
+    frames.chain((!is_whole).then(Frame::unknown_caller)).take(limit.max(1)).collect()
 }
 
 /// Those of `lanes` that the frame's locations describe, and why they do not describe the others.

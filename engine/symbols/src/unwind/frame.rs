@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Column, Inspect, LaneMask, Pc, Register, Space, Unavailable, WaveId};
+use lanescope_target::{CallStack, Column, Inspect, LaneMask, Pc, Register, Space, Unavailable, WaveId};
 
 use super::{Rules, module_at};
 use crate::location::{Budget, Expression, Machine, Op, Part};
@@ -85,6 +85,16 @@ impl Frame {
     /// One of which nothing is known.
     pub(crate) fn lost() -> Self {
         Self { saved: Saved::Listed(Arc::default()), ..Self::innermost(Pc(0)) }
+    }
+
+    /// Stands for the callers of a GPU's frame that could not be found.
+    pub(crate) fn unknown_caller() -> Self {
+        Self::returning_to(CallStack::UNKNOWN_CALLER, Saved::Listed(Arc::default()))
+    }
+
+    /// Whether it only marks that the stack goes on.
+    pub fn is_unknown_caller(&self) -> bool {
+        self.pc == CallStack::UNKNOWN_CALLER && self.lookup_pc != self.pc
     }
 
     /// The frame at `depth` that called this one on a GPU.

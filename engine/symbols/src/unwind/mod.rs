@@ -64,16 +64,15 @@ fn module_at(modules: &[Arc<Module>], pc: Pc) -> Option<&Arc<Module>> {
 
 /// Up to `limit` frames of a host thread, or of a wave whose back end does not know its stack, innermost first.
 pub fn unwind(modules: &[Arc<Module>], state: &dyn Inspect, wave: &Wave, limit: usize) -> Vec<Frame> {
-    let unwind = match module_at(modules, wave.pc).map(|module| module.architecture()) {
-        Some(Architecture::Intel) => crate::intel::unwind,
-        _ if wave.placement.is_some() => crate::amd::unwind,
-        _ => host::unwind,
-    };
+    let is_intel =
+        module_at(modules, wave.pc).is_some_and(|module| matches!(module.architecture(), Architecture::Intel));
+    // The back ends of all other GPUs know their stacks.
+    let unwind = if is_intel || wave.placement.is_some() { crate::intel::unwind } else { host::unwind };
     unwind(modules, state, wave, limit)
 }
 
 /// The frames of a stack that the back end knows. Nothing is read until a caller's register is asked for.
-pub fn frames_of(modules: &[Arc<Module>], _state: &dyn Inspect, _wave: &Wave, stack: &CallStack) -> Vec<Frame> {
+pub fn frames_of(modules: &[Arc<Module>], stack: &CallStack) -> Vec<Frame> {
     let mut frames: Vec<Frame> = Vec::with_capacity(stack.pcs.len());
     for (depth, &pc) in stack.pcs.iter().enumerate() {
         frames

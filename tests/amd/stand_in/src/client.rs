@@ -9,6 +9,7 @@ use crate::settings::complain;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    Generic = -1,
     Fatal = -2,
     NotAvailable = -4,
     NotSupported = -5,
@@ -48,7 +49,8 @@ impl Status {
         use Status::*;
         matches!(
             self,
-            Fatal
+            Generic
+                | Fatal
                 | NotAvailable
                 | NotSupported
                 | NotInitialized

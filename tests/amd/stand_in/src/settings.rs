@@ -25,6 +25,7 @@ pub struct Settings {
     pub is_restricted: bool,
     pub knows_dispatches: bool,
     pub fails_fatally: bool,
+    pub refuses_reads: bool,
     pub widens_dumps: bool,
     pub outlives_debugger: bool,
 }

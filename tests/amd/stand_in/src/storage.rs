@@ -112,6 +112,7 @@ impl Card {
 
     pub fn registers(&mut self, id: u64) -> Answer<Vec<u64>> {
         self.stopped(id)?;
+        ensure(!SETTINGS.refuses_reads, Status::Generic)?;
         let all = (1536..1792).chain(2560..2816).chain(32..96).chain(1088..1130).chain([M0, PC, 1, 17, 512, 768]);
         Ok(all.filter(|&register| self.with_register(id, register, 0, 4, |_| ()).is_ok()).collect())
     }
@@ -188,6 +189,7 @@ impl Card {
     }
 
     pub fn read(&mut self, wave: u64, lane: u32, space: u64, address: u64, into: &mut [u8]) -> Answer<usize> {
+        ensure(!SETTINGS.refuses_reads || space == GLOBAL, Status::Generic)?;
         let (address, size) = self.resolve(wave, lane, space, address, into.len())?;
         let into = &mut into[..size];
         match (address.space, self.tables.waves.get(&wave).and_then(|wave| wave.saved.as_ref())) {

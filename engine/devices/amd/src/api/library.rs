@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use lanescope_target::Error;
+use lanescope_target::{Error, Unavailable};
 
 use super::client::{CALLBACKS, WARNINGS};
 use super::ffi::{Functions, LOG_WARNINGS, Status};
@@ -73,6 +73,12 @@ impl Library {
 
 pub fn take_warnings() -> Vec<String> {
     WARNINGS.take()
+}
+
+impl From<Status> for Unavailable {
+    fn from(status: Status) -> Self {
+        Self::other(Error::from(status))
+    }
 }
 
 impl From<Status> for Error {

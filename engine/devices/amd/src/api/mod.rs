@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use lanescope_target::{Error, Lane, Pc};
+use lanescope_target::{Error, Lane, Pc, Unavailable};
 
 use self::client::Client;
 pub use self::client::Subject;
@@ -212,16 +212,16 @@ impl Process {
         call!(self, write_register(wave, register, offset as u64, bytes.len() as u64, bytes.as_ptr()))
     }
 
-    /// Fails with the first address that cannot be read.
-    pub fn read(&self, view: View, address: u64, into: &mut [u8]) -> Result<(), u64> {
+    /// Fails with the first address that has no memory, or with what else the library says.
+    pub fn read(&self, view: View, address: u64, into: &mut [u8]) -> Result<(), Unavailable> {
         in_parts(address, into.len(), |address, done, size| {
             let rest = into[done..].as_mut_ptr();
             call!(self, read_memory(self.id, view.wave, view.lane, view.space, address, size, rest))
         })
     }
 
-    /// Fails with the first address that cannot be written.
-    pub fn write(&self, view: View, address: u64, bytes: &[u8]) -> Result<(), u64> {
+    /// Fails as [`Process::read`] does.
+    pub fn write(&self, view: View, address: u64, bytes: &[u8]) -> Result<(), Unavailable> {
         in_parts(address, bytes.len(), |address, done, size| {
             let rest = bytes[done..].as_ptr();
             call!(self, write_memory(self.id, view.wave, view.lane, view.space, address, size, rest))
@@ -331,14 +331,19 @@ impl Drop for Process {
 }
 
 /// A transfer may move less than it is asked to.
-fn in_parts(start: u64, size: usize, mut transfer: impl FnMut(u64, usize, &mut u64) -> Answer<()>) -> Result<(), u64> {
+fn in_parts(
+    start: u64,
+    size: usize,
+    mut transfer: impl FnMut(u64, usize, &mut u64) -> Answer<()>,
+) -> Result<(), Unavailable> {
     let mut done = 0;
     while done < size {
         let (address, mut moved) = (start.wrapping_add(done as u64), (size - done) as u64);
-        if transfer(address, done, &mut moved).is_err() || moved == 0 {
-            return Err(address);
+        match transfer(address, done, &mut moved) {
+            Ok(()) if moved > 0 => done += moved as usize,
+            Ok(()) | Err(Status::MEMORY_ACCESS) => return Err(Unavailable::Memory(address)),
+            Err(status) => return Err(status.into()),
         }
-        done += moved as usize;
     }
     Ok(())
 }

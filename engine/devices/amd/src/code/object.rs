@@ -122,7 +122,7 @@ fn fetch(process: &Process, uri: &str) -> Result<(String, Arc<[u8]>), String> {
     match Uri::parse(uri).ok_or("that is no address of a file or of memory")? {
         Uri::Memory { address, size } => {
             let mut bytes = buffer(size)?;
-            process.read(View::GLOBAL, address, &mut bytes).map_err(|at| format!("there is no memory at {at:#x}"))?;
+            process.read(View::GLOBAL, address, &mut bytes).map_err(|why| why.to_string())?;
             Ok((uri.to_owned(), bytes.into()))
         }
         Uri::File { path, offset, size } => {

@@ -8,7 +8,6 @@ use lanescope_target::{
 };
 
 use super::Live;
-
 use crate::registers::is_per_lane;
 
 impl Live {
@@ -65,7 +64,7 @@ impl Control for Live {
         }
         self.state.waves.values_mut().for_each(|wave| drop(wave.frames.take()));
         let view = self.state.view_of(wave, lane, address.space)?;
-        Ok(self.state.process.write(view, address.offset, bytes).map_err(Unavailable::Memory)?)
+        Ok(self.state.process.write(view, address.offset, bytes)?)
     }
 
     fn write_register(

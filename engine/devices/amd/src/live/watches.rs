@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Access, Error, LaneMask, Pc, Result, Space, Unavailable, Watch, WatchId, Watcher, WaveId};
+use lanescope_target::{Access, Error, LaneMask, Pc, Result, Space, Watch, WatchId, Watcher, WaveId};
 
 use crate::api::{Handle, Process, Status, View, WatchKind};
 use crate::fault;
@@ -56,7 +56,7 @@ impl Watches {
             return Err(Error::Unsupported(format!("the GPU cannot watch more than {} MiB", LARGEST >> 20)));
         }
         let mut watched = Watched { watch, watcher, watchpoints: Vec::new(), bytes: vec![0; watch.size as usize] };
-        state.process.read(View::GLOBAL, watch.address.offset, &mut watched.bytes).map_err(Unavailable::Memory)?;
+        state.process.read(View::GLOBAL, watch.address.offset, &mut watched.bytes)?;
         let armed = watched.arm(&state.process);
         self.all.insert(id, watched);
         armed.or_else(|error| self.clear(&state.process, id).and(Err(error)))
@@ -82,7 +82,7 @@ impl Watches {
             self.all.values_mut().filter(|watched| watched.watchpoints.iter().any(|it| triggered.contains(it)))
         {
             let mut now = watched.bytes.clone();
-            state.process.read(View::GLOBAL, watched.watch.address.offset, &mut now).map_err(Unavailable::Memory)?;
+            state.process.read(View::GLOBAL, watched.watch.address.offset, &mut now)?;
             let Some(Touch { lanes, is_write, pc, parts }) = watched.touch(state, wave, &now, is_precise) else {
                 continue;
             };

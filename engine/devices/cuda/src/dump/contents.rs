@@ -1,6 +1,6 @@
 //! Registers and memory out of a dump's sections.
 
-use lanescope_target::{Address, Lane, Pc, Space, Unavailable};
+use lanescope_target::{Address, CallStack, Lane, Pc, Space, Unavailable};
 
 use super::sections::{Kind, Row, Section, Sections};
 use crate::bytes::{Record, slice};
@@ -38,10 +38,14 @@ impl Contents {
         &self.warps[resident.id.0 as usize - 1]
     }
 
+    fn lane(&self, resident: &Resident, lane: Lane) -> Option<(Row, Record<'_>)> {
+        self.sections
+            .rows(self.rows(resident).warp, Kind::Lanes)
+            .find(|(_, record)| record.u32(16) == u32::from(lane.0))
+    }
+
     fn of_lane(&self, resident: &Resident, lane: Lane, kind: Kind) -> Option<Section<'_>> {
-        let mut lanes = self.sections.rows(self.rows(resident).warp, Kind::Lanes);
-        let (row, _) = lanes.find(|(_, record)| record.u32(16) == u32::from(lane.0))?;
-        self.sections.child(row, kind)
+        self.sections.child(self.lane(resident, lane)?.0, kind)
     }
 
     fn global_blocks(&self) -> impl Iterator<Item = Section<'_>> {
@@ -125,7 +129,10 @@ impl Source for Contents {
 
     fn return_addresses(&self, resident: &Resident, lane: Lane) -> Vec<Pc> {
         let rows = self.of_lane(resident, lane, Kind::Backtrace).into_iter().flat_map(Section::rows);
-        rows.map(|(_, record)| Pc(record.u64(8))).collect()
+        let mut pcs: Vec<Pc> = rows.map(|(_, record)| Pc(record.u64(8))).collect();
+        let depth = self.lane(resident, lane).map_or(0, |(_, record)| record.u32(36));
+        pcs.extend((pcs.len() < depth as usize).then_some(CallStack::UNKNOWN_CALLER));
+        pcs
     }
 
     fn register_count(&self, resident: &Resident) -> u32 {

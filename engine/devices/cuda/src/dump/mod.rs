@@ -104,7 +104,7 @@ impl Backend for Dump {
         Ok(self.state.waves())
     }
 
-    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
+    fn registers(&self, wave: WaveId, _: Pc) -> Result<Vec<RegisterGroup>> {
         self.state.registers(wave)
     }
 

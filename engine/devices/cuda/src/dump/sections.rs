@@ -194,6 +194,10 @@ impl Sections {
         self.child(parent, kind).into_iter().flat_map(Section::rows)
     }
 
+    pub fn file_size(&self) -> usize {
+        self.file.len()
+    }
+
     pub fn text(&self, offset: u64) -> String {
         self.section(self.names).map(|names| Record(names.data).text(offset as usize)).unwrap_or_default()
     }

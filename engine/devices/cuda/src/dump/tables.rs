@@ -27,6 +27,7 @@ pub struct Tables {
     pub damage: Vec<String>,
     lost_warps: usize,
     rows_read: usize,
+    code_size: usize,
 }
 
 type Grids = HashMap<u64, (Arc<Dispatch>, Surroundings)>;
@@ -86,7 +87,7 @@ impl Tables {
                 local_window: context.u64(16),
             };
             // A dump does not say how often the kernel had run before.
-            let dispatch = grid.dispatch(DispatchId(self.dispatches.len() as u64 + 1), 1, &self.code);
+            let dispatch = grid.dispatch(DispatchId(self.dispatches.len() as u64 + 1), 0, &self.code);
             self.dispatches.push(dispatch.clone());
             grids.insert(record.u64(0), (dispatch, surroundings));
         }
@@ -108,6 +109,11 @@ impl Tables {
         for (number, (module, _)) in self.rows(sections, context, Kind::Modules).into_iter().enumerate() {
             let id = ModuleId(self.images.len() as u64 + 1);
             let image = sections.child(module, Kind::Image).ok_or_else(|| "its code is missing".to_owned());
+            // Each image is copied, and in a sound dump no two share their bytes.
+            self.code_size += image.as_ref().map_or(0, |image| image.data.len());
+            if self.code_size > sections.file_size() {
+                return self.damage.push(format!("The modules overlap, and those from {number} on are left out."));
+            }
             match image.and_then(|image| self.code.add(id, device, image.data.into()).map_err(|why| why.to_string())) {
                 Ok(image) => self.images.extend(image),
                 Err(why) => {

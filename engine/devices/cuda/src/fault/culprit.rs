@@ -109,8 +109,11 @@ impl<S: Source> Evidence<'_, S> {
                 !offset.is_multiple_of(access.size.unwrap_or(4))
             } else {
                 let (address, span) = (Address { space: access.space, offset }, if whole { 1 } else { 1 << 32 });
-                let unknown =
-                    if whole { "the dump leaves out the memory to check addresses against" } else { OVERWRITTEN };
+                let unknown = if whole {
+                    "the memory to check addresses against is not in the dump, or cannot be read"
+                } else {
+                    OVERWRITTEN
+                };
                 let is_null = access.wide && whole && offset < NULL_PAGE;
                 is_null || !self.state.source.exists(self.resident, lane, address, span).ok_or(unknown)?
             };

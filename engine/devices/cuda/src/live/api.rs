@@ -119,12 +119,15 @@ impl Api {
         self.call(105, Vec::new(), [Word(flag.into())])
     }
 
-    pub fn next_notification(&self, queue: Queue) -> Option<Notification> {
-        let bytes: [u8; 128] = self.fetch(94, vec![Word(queue as u64)]).ok()?;
+    pub fn next_notification(&self, queue: Queue) -> Answer<Option<Notification>> {
+        let bytes: [u8; 128] = match self.fetch(94, vec![Word(queue as u64)]) {
+            Err(Status::NO_EVENT) => return Ok(None),
+            answer => answer?,
+        };
         let event = Record(&bytes);
         let device = event.u32(4);
-        Some(match event.u32(0) {
-            0 => return None,
+        Ok(Some(match event.u32(0) {
+            0 => return Ok(None),
             1 => Notification::ModuleLoaded {
                 module: event.u64(16),
                 image: ImageHandle { device, size: event.u64(24), handle: event.u64(32) },
@@ -143,7 +146,7 @@ impl Api {
             13 => Notification::FunctionsLoaded { module: event.u64(20) },
             14 => Notification::Suspended { has_faulted: event.u64(12) != 0 },
             _ => Notification::Other,
-        })
+        }))
     }
 
     pub fn acknowledge(&self) -> Answer {
@@ -235,13 +238,14 @@ impl Api {
         Some((Record(&bytes).u32(0), Record(&bytes).u32(4)))
     }
 
-    pub fn return_addresses(&self, slot: Slot, lane: Lane) -> Answer<Vec<Pc>> {
-        let address = |level: u32| {
+    /// After a failure, `into` has those that came before it.
+    pub fn return_addresses(&self, slot: Slot, lane: Lane, into: &mut Vec<Pc>) -> Answer {
+        for level in 0..self.count(67, at(slot, Some(lane)))? {
             let mut arguments = at(slot, Some(lane));
             arguments.push(Word(level.into()));
-            self.fetch(69, arguments).map(|bytes| Pc(u64::from_le_bytes(bytes)))
-        };
-        (0..self.count(67, at(slot, Some(lane)))?).map(address).collect()
+            into.push(Pc(u64::from_le_bytes(self.fetch(69, arguments)?)));
+        }
+        Ok(())
     }
 
     /// Predicates are read all together, whatever the range.

@@ -6,7 +6,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use lanescope_target::{Address, Error, Lane, Pc, Result, Space, Unavailable};
+use lanescope_common::Events;
+use lanescope_target::{Address, CallStack, Error, Event, Lane, Pc, Result, Space, Unavailable};
 
 use super::api::{Api, Memory};
 use super::status::Status;
@@ -25,10 +26,12 @@ struct Cache {
     pages: HashMap<(Memory, u64), Option<Vec<u8>>>,
     stacks: HashMap<(Slot, Lane), Vec<Pc>>,
     resources: HashMap<Slot, Option<(u32, u32)>>,
+    has_told_of_stacks: bool,
 }
 
 pub struct Card {
     pub api: Api,
+    events: Events,
     cache: RefCell<Cache>,
 }
 
@@ -53,8 +56,8 @@ fn memory_of(resident: Option<&Resident>, lane: Lane, space: Space) -> Result<Me
 }
 
 impl Card {
-    pub fn new(api: Api) -> Self {
-        Self { api, cache: RefCell::default() }
+    pub fn new(api: Api, events: Events) -> Self {
+        Self { api, events, cache: RefCell::default() }
     }
 
     /// To be called whenever a warp may have run.
@@ -156,8 +159,18 @@ impl Source for Card {
 
     fn return_addresses(&self, resident: &Resident, lane: Lane) -> Vec<Pc> {
         let slot = resident.warp.slot;
-        let read = || self.api.return_addresses(slot, lane).unwrap_or_default();
-        self.cache.borrow_mut().stacks.entry((slot, lane)).or_insert_with(read).clone()
+        let Cache { stacks, has_told_of_stacks, .. } = &mut *self.cache.borrow_mut();
+        let read = || {
+            let mut pcs = Vec::new();
+            if let Err(status) = self.api.return_addresses(slot, lane, &mut pcs) {
+                pcs.push(CallStack::UNKNOWN_CALLER);
+                if !std::mem::replace(has_told_of_stacks, true) {
+                    self.events.send(Event::Notice(format!("CUDA: {}.", status.error("read a whole call stack"))));
+                }
+            }
+            pcs
+        };
+        stacks.entry((slot, lane)).or_insert_with(read).clone()
     }
 
     /// Drivers before 12.8 do not tell, but refuse the registers that a warp lacks.

@@ -5,9 +5,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use lanescope_common::column;
 use lanescope_target::{Address, Column, LaneMask, Register, WaveId};
 
-use crate::state::column;
 use crate::warp::WIDTH;
 
 const MOST_ENTRIES: usize = 1 << 14;

@@ -6,6 +6,7 @@ mod handshake;
 mod library;
 mod memo;
 mod modules;
+mod notifications;
 mod process;
 mod rivals;
 mod roster;
@@ -24,6 +25,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lanescope_common::Events;
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceInfo, Dim3, DispatchId, Error, Event,
     GroupPhase, Inspect, Instruction, Joining, Judge, Lane, LaneMask, MAX_LANES, Pc, Progress, Register, RegisterGroup,
@@ -35,9 +37,10 @@ pub use self::library::Driver;
 use self::memo::{LARGEST_VALUE, Location, Memo};
 use self::process::Process;
 pub use self::process::is_driver_path;
-use self::session::{Events, Phase, Session};
+use self::session::{Phase, Session};
 use self::worker::{PATIENCE, Worker};
 use crate::register::File;
+use crate::warp::WIDTH;
 
 /// It starts halted. A process can have one at a time.
 pub struct Gpu {
@@ -62,13 +65,13 @@ impl Gpu {
     }
 
     fn connect(process: Process, arrival: Arrival, joining: &Joining) -> Result<Self> {
-        let events = Events { queue: Arc::default(), waker: joining.waker.clone() };
+        let events = Events::new(joining.waker.clone());
         let worker = Worker::start(process, arrival, joining.devices.clone(), events.clone())?;
         Ok(Self { worker, events, memo: Memo::default() })
     }
 
     fn ask<T: Send + 'static>(&self, request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static) -> Result<T> {
-        self.worker.ask(PATIENCE, request)?
+        self.worker.ask(PATIENCE, request)
     }
 
     fn ask_halted<T: Send + 'static>(
@@ -107,7 +110,9 @@ impl Inspect for Gpu {
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
-        self.ask_halted(move |session| Ok(session.state.call_stacks(wave))).unwrap_or(Some(Vec::new()))
+        // No stack at all would say that the lanes have exited.
+        let unknown = || vec![CallStack { lanes: LaneMask::below(WIDTH), pcs: vec![Pc(0), CallStack::UNKNOWN_CALLER] }];
+        self.ask_halted(move |session| Ok(session.state.call_stacks(wave))).unwrap_or_else(|_| Some(unknown()))
     }
 
     fn allocation(&self, wave: Option<WaveId>, address: Address) -> Option<Allocation> {
@@ -117,15 +122,15 @@ impl Inspect for Gpu {
 
 impl Backend for Gpu {
     fn poll(&mut self) -> Option<Event> {
-        self.events.queue.lock().pop_front().inspect(|_| self.memo.clear())
+        self.events.poll().inspect(|_| self.memo.clear())
     }
 
     fn waves(&self) -> Result<Vec<Wave>> {
         self.ask_halted(|session| Ok(session.state.waves()))
     }
 
-    fn registers(&self, wave: WaveId, _: Pc) -> Vec<RegisterGroup> {
-        self.ask_halted(move |session| Ok(session.state.registers(wave))).unwrap_or_default()
+    fn registers(&self, wave: WaveId, _: Pc) -> Result<Vec<RegisterGroup>> {
+        self.ask_halted(move |session| session.state.registers(wave))
     }
 
     fn disassemble(&self, range: Range<Pc>) -> Result<Vec<Instruction>> {
@@ -233,7 +238,7 @@ impl Device for Gpu {
         self.worker.ask(Duration::from_secs(3600), move |session| match session.phase {
             Phase::Halted => session.api().write_dump(&name).map_err(|status| status.error("write the dump")),
             _ => Err(Error::Running),
-        })?
+        })
     }
 
     fn detach(&mut self) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use lanescope_target::{Event, ModuleId};
+use lanescope_target::{Event, ModuleId, Result};
 
 use super::api::ImageHandle;
-use super::session::Session;
+use super::session::{Phase, Session};
 
 #[derive(Default)]
 pub struct Modules {
@@ -37,6 +37,19 @@ impl Session {
             self.modules.known.insert(module, (image, None));
             self.report_module(module);
         }
+    }
+
+    pub fn acknowledge_modules(&mut self) -> Result<()> {
+        self.modules.unacknowledged = self.modules.unacknowledged.saturating_sub(1);
+        if self.modules.unacknowledged == 0 {
+            self.modules.unused = None;
+            self.traps.retain(|_, trap| !trap.is_stale);
+            self.arm()?;
+            if self.phase == Phase::Running {
+                self.release_program();
+            }
+        }
+        Ok(())
     }
 
     /// An image has the addresses of the functions loaded so far, so each new batch replaces the module.

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use lanescope_target::{Dim3, Dispatch, DispatchId, LaneMask, Result, WaveId};
+use lanescope_target::{Dim3, Dispatch, DispatchId, GroupPhase, LaneMask, Progress, Result, WaveId};
 
 use super::card::Card;
+use super::session::Session;
 use super::table::WarpTable;
 use crate::cubin::Code;
 use crate::state::State;
@@ -13,6 +14,8 @@ use crate::warp::{Grid, Resident, Slot, Warp};
 
 /// More launches than a driver queues.
 const MOST_LAUNCHES: usize = 4096;
+/// How many launches that are not resident `/kernels` lists.
+const RECENT_LAUNCHES: usize = 16;
 
 pub struct Launch {
     pub device: u32,
@@ -112,4 +115,34 @@ fn moved(mut resident: Resident, warp: Warp) -> Resident {
     resident.leaving &= stayed;
     resident.warp = warp;
     resident
+}
+
+impl Session {
+    pub fn dispatches(&self) -> Vec<Progress> {
+        let resident: BTreeMap<_, _> =
+            self.state.warps.values().map(|warp| (warp.dispatch.id, &warp.dispatch)).collect();
+        let recent =
+            self.roster.launches.iter().rev().take(RECENT_LAUNCHES).map(|(id, launch)| (*id, &launch.dispatch));
+        let listed: BTreeMap<_, _> = recent.chain(resident).collect();
+        let progress = |dispatch| {
+            let progress = self.state.progress(dispatch);
+            let is_over = progress.resident == 0 && self.has_finished(progress.dispatch.id);
+            Progress {
+                finished: is_over.then(|| progress.dispatch.group_count().volume()).or(progress.finished),
+                ..progress
+            }
+        };
+        listed.into_values().map(progress).collect()
+    }
+
+    fn has_finished(&self, dispatch: DispatchId) -> bool {
+        self.roster.launches.get(&dispatch).is_some_and(|launch| self.api().has_finished(launch.device, launch.grid))
+    }
+
+    pub fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
+        match self.state.group_phase(dispatch, group) {
+            GroupPhase::Absent if self.has_finished(dispatch) => GroupPhase::Finished,
+            phase => phase,
+        }
+    }
 }

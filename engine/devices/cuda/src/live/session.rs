@@ -2,52 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fs::File;
-use std::sync::Arc;
-use std::task::Waker;
 use std::thread::JoinHandle;
 
-use lanescope_target::{
-    DeviceId, DeviceInfo, Dim3, DispatchId, Error, Event, GroupPhase, Others, Pc, Progress, Result, Resume, WaveId,
-};
-use parking_lot::Mutex;
+use lanescope_common::Events;
+use lanescope_target::{DispatchId, Error, Event, Others, Pc, Result, Resume, WaveId};
 
-use super::api::{Api, Notification, Queue};
+use super::api::Api;
 use super::card::Card;
 use super::handshake::Link;
 use super::modules::Modules;
 use super::process::Process;
-use super::rivals;
 use super::roster::Roster;
 use super::step::Step;
-use super::table::WarpTable;
 use super::traps::{Trap, set_off};
 use super::vacancies::Vacancies;
 use crate::cubin::Code;
-use crate::fault;
 use crate::state::State;
-use crate::warp::WIDTH;
 
-/// How many launches that are not resident `/kernels` lists.
-const RECENT_LAUNCHES: usize = 16;
 /// A recording holds the whole state of a stop with no more warps than this.
 const MOST_SURVEYED: usize = 8;
 const FATAL: &str = "The program was ended after its GPU fault. Under a debugger the NVIDIA driver does not report \
                      the fault to it, so it would have gone on with wrong results.";
 const ALL_WAIT: &str = "An NVIDIA GPU stops as a whole. While one wave is stopped, the others wait too, and so does a host \
                         thread that needs the GPU.";
-
-#[derive(Clone)]
-pub struct Events {
-    pub queue: Arc<Mutex<VecDeque<Event>>>,
-    pub waker: Waker,
-}
-
-impl Events {
-    pub fn send(&self, event: Event) {
-        self.queue.lock().push_back(event);
-        self.waker.wake_by_ref();
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -84,26 +61,24 @@ pub struct Session {
     pub has_faulted: bool,
     pub is_attached: bool,
     /// Whether a thread of the program waits for its events to be acknowledged.
-    holds_program: bool,
+    pub holds_program: bool,
     pub announces_stops: bool,
+    pub has_told_of_events: bool,
     has_told_of_parking: bool,
-}
-
-/// What the driver's queues held.
-#[derive(Default)]
-pub struct Drained {
-    any: bool,
-    /// The GPU has suspended itself, or has to be suspended.
-    stop: bool,
-    fault: bool,
 }
 
 impl Session {
     pub fn new(api: Api, process: Process, events: Events) -> Self {
         Self {
             announces_stops: false,
+            has_told_of_events: false,
             has_told_of_parking: false,
-            state: State { source: Card::new(api), code: Code::default(), devices: Vec::new(), warps: BTreeMap::new() },
+            state: State {
+                source: Card::new(api, events.clone()),
+                code: Code::default(),
+                devices: Vec::new(),
+                warps: BTreeMap::new(),
+            },
             process,
             link: Link::Closed,
             wakeful: None,
@@ -130,112 +105,8 @@ impl Session {
         &self.state.source.api
     }
 
-    /// The driver has called back.
-    pub fn on_notification(&mut self) -> Result<()> {
-        let drained = self.drain();
-        if self.phase == Phase::Running && (drained.stop || !(self.announces_stops || drained.any)) {
-            self.interrupt()?;
-        }
-        // A pause or a step may have suspended the GPU before this news came.
-        self.note_orphaned_faults(drained.fault);
-        if self.phase == Phase::Running && self.modules.unacknowledged == 0 {
-            self.release_program();
-        }
-        Ok(())
-    }
-
-    pub fn drain(&mut self) -> Drained {
-        let mut drained = Drained::default();
-        for queue in [Queue::Passing, Queue::Blocking] {
-            while let Some(notification) = self.api().next_notification(queue) {
-                tracing::debug!(?notification);
-                drained.any = true;
-                self.holds_program |= matches!(queue, Queue::Blocking);
-                if let Err(error) = self.handle(notification, &mut drained) {
-                    self.report(&error);
-                }
-            }
-        }
-        drained
-    }
-
-    fn handle(&mut self, notification: Notification, drained: &mut Drained) -> Result<()> {
-        match notification {
-            Notification::ContextCreated { device } => self.add_device(device)?,
-            Notification::ModuleLoaded { module, image, is_system: false } => self.load_module(module, image),
-            Notification::FunctionsLoaded { module } => self.report_module(module),
-            Notification::ModuleUnloaded { module } => self.unload_module(module),
-            Notification::Launch { id, grid, is_system: false } => {
-                let dispatch = self.roster.add_launch(id, grid, &self.state.code, true);
-                if self.stop_at_launch {
-                    self.launching.insert(dispatch.id, dispatch.entry);
-                    drained.stop = true;
-                }
-            }
-            Notification::Suspended { has_faulted } => {
-                (drained.stop, drained.fault) = (true, drained.fault || has_faulted)
-            }
-            Notification::Attached => self.is_attached = true,
-            Notification::Detached => self.is_attached = false,
-            Notification::InternalError(status) => return Err(status.error("go on reliably")),
-            Notification::ModuleLoaded { .. } | Notification::Launch { .. } | Notification::Other => {}
-        }
-        Ok(())
-    }
-
-    fn add_device(&mut self, device: u32) -> Result<()> {
-        if self.roster.tables.iter().all(|table| table.device != device) {
-            let (api, failed) = (self.api(), |status: super::status::Status| status.error("describe the GPU"));
-            let table = WarpTable::new(api, device)?;
-            let warps = api.warps_per_multiprocessor(device).map_err(failed)?;
-            let info = DeviceInfo {
-                id: DeviceId(device),
-                name: api.device_name(device).map_err(failed)?,
-                architecture: api.architecture(device).map_err(failed)?,
-                widths: vec![WIDTH as u8],
-                max_resident_waves: u64::from(table.multiprocessors) * u64::from(warps),
-            };
-            self.state.devices.push(info);
-            self.roster.tables.push(table);
-            rivals::warning(self.process.id()).into_iter().for_each(|text| self.events.send(Event::Notice(text)));
-        }
-        Ok(())
-    }
-
-    fn note_orphaned_faults(&mut self, has_faulted: bool) {
-        if !has_faulted || self.has_faulted {
-            return;
-        }
-        let exception = self.roster.tables.iter().find_map(|table| {
-            (0..table.multiprocessors).find_map(|sm| self.api().multiprocessor_exception(table.device, sm))
-        });
-        let described = exception.map(|exception| fault::without_warp(&self.state, exception));
-        self.events.send(Event::Notice(described.unwrap_or_else(|| "The GPU has faulted, and names no warp.".into())));
-        (self.has_faulted, self.must_stop) = (true, true);
-    }
-
     pub fn report(&self, error: &Error) {
         self.events.send(Event::Notice(format!("CUDA: {error}.")));
-    }
-
-    pub fn release_program(&mut self) {
-        if std::mem::take(&mut self.holds_program) {
-            // It fails only once the program is gone.
-            self.api().acknowledge().ok();
-        }
-    }
-
-    pub fn acknowledge_modules(&mut self) -> Result<()> {
-        self.modules.unacknowledged = self.modules.unacknowledged.saturating_sub(1);
-        if self.modules.unacknowledged == 0 {
-            self.modules.unused = None;
-            self.traps.retain(|_, trap| !trap.is_stale);
-            self.arm()?;
-            if self.phase == Phase::Running {
-                self.release_program();
-            }
-        }
-        Ok(())
     }
 
     pub fn suspend(&mut self) -> Result<()> {
@@ -262,7 +133,7 @@ impl Session {
         }
         let phase = std::mem::replace(&mut self.phase, Phase::Halted);
         self.step = None;
-        self.events.queue.lock().retain(|event| !matches!(event, Event::Stopped | Event::LeadEnded));
+        self.events.drop_stops();
         if phase == Phase::Running { self.suspend() } else { Ok(()) }
     }
 
@@ -350,33 +221,5 @@ impl Session {
             self.api().resume(table.device).map_err(|status| status.error("resume the GPU"))?;
         }
         Ok(())
-    }
-
-    pub fn dispatches(&self) -> Vec<Progress> {
-        let resident: BTreeMap<_, _> =
-            self.state.warps.values().map(|warp| (warp.dispatch.id, &warp.dispatch)).collect();
-        let recent =
-            self.roster.launches.iter().rev().take(RECENT_LAUNCHES).map(|(id, launch)| (*id, &launch.dispatch));
-        let listed: BTreeMap<_, _> = recent.chain(resident).collect();
-        let progress = |dispatch| {
-            let progress = self.state.progress(dispatch);
-            let is_over = progress.resident == 0 && self.has_finished(progress.dispatch.id);
-            Progress {
-                finished: is_over.then(|| progress.dispatch.group_count().volume()).or(progress.finished),
-                ..progress
-            }
-        };
-        listed.into_values().map(progress).collect()
-    }
-
-    fn has_finished(&self, dispatch: DispatchId) -> bool {
-        self.roster.launches.get(&dispatch).is_some_and(|launch| self.api().has_finished(launch.device, launch.grid))
-    }
-
-    pub fn group_phase(&self, dispatch: DispatchId, group: Dim3) -> GroupPhase {
-        match self.state.group_phase(dispatch, group) {
-            GroupPhase::Absent if self.has_finished(dispatch) => GroupPhase::Finished,
-            phase => phase,
-        }
     }
 }

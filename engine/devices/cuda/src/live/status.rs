@@ -10,6 +10,7 @@ pub struct Status(pub u32);
 impl Status {
     pub const ALREADY_SUSPENDED: Self = Self(0x0f);
     pub const ALREADY_RUNNING: Self = Self(0x10);
+    pub const NO_EVENT: Self = Self(0x16);
     pub const SOME_DEVICES_DRIVE_A_DISPLAY: Self = Self(0x17);
     pub const CANNOT_ATTACH: Self = Self(0x28);
     pub const CANNOT_RESUME_WARPS: Self = Self(0x29);

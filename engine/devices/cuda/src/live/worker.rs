@@ -1,25 +1,34 @@
 //! The thread that makes every call to the driver, since one can block for seconds.
 
-use std::cell::Cell;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::time::Duration;
 
+use lanescope_common::{Events, Request};
 use lanescope_target::{Error, Event, Result};
 use parking_lot::Mutex;
 
 use super::handshake::{self, Arrival, Link};
 use super::library::stay_on_this_processor;
 use super::process::Process;
-use super::session::{Events, Phase, Session};
+use super::session::{Phase, Session};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_AT_END: Duration = Duration::from_secs(3);
 const WATCH_INTERVAL: Duration = Duration::from_millis(1);
 
+const SILENCE: &str =
+    "the NVIDIA driver does not answer. End the session, and check that no other debugger uses this GPU";
+
 enum Message {
-    Request(Box<dyn FnOnce(&mut Session) + Send>),
+    Request(Request<Session>),
     Notification,
     End(Sender<()>),
+}
+
+impl From<Request<Session>> for Message {
+    fn from(request: Request<Session>) -> Self {
+        Self::Request(request)
+    }
 }
 
 /// The driver has one client in a process, and its callback takes no argument of ours before 13.0.
@@ -31,10 +40,7 @@ pub extern "C" fn notify(_: *const u8) {
     }
 }
 
-pub struct Worker {
-    messages: Sender<Message>,
-    is_stuck: Cell<bool>,
-}
+pub struct Worker(lanescope_common::Worker<Message>);
 
 impl Worker {
     pub fn start(process: Process, arrival: Arrival, devices: Option<Vec<u32>>, events: Events) -> Result<Self> {
@@ -48,65 +54,39 @@ impl Worker {
             }
             free => *free = Some(messages.clone()),
         }
-        let (report, started) = mpsc::channel();
-        let serve = move || {
-            stay_on_this_processor();
-            let connect = || {
-                let mut session = Session::new(handshake::announce(&process, arrival)?, process, events);
-                session.modules.chosen_devices = devices;
-                match arrival {
-                    Arrival::Early => session.await_program(),
-                    Arrival::Late => session.finish_attaching(),
-                }
-                .inspect_err(|_| session.give_up())?;
-                Ok(session)
-            };
-            let session: Result<Session> = connect();
-            let session = session.inspect_err(|_| *CLIENT.lock() = None);
-            report.send(session.as_ref().map(drop).map_err(Error::clone)).ok();
-            if let Ok(session) = session {
-                serve(session, &inbox);
-            }
-        };
-        // Judges run here, and expressions nest.
-        let thread = std::thread::Builder::new().name("cuda".into()).stack_size(8 << 20).spawn(serve);
-        thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?;
-        let worker = Self { messages, is_stuck: Cell::new(false) };
-        worker.wait(&started, PATIENCE)??;
+        let worker = Self(lanescope_common::Worker::new(messages, SILENCE, events.clone()));
+        let connect = move || connect(process, arrival, devices, events).inspect_err(|_| *CLIENT.lock() = None);
+        worker.0.start("cuda", PATIENCE, connect, move |session| serve(session, &inbox))?;
         Ok(worker)
     }
 
     pub fn ask<T: Send + 'static>(
         &self,
         patience: Duration,
-        request: impl FnOnce(&mut Session) -> T + Send + 'static,
+        request: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (reply, answer) = mpsc::channel();
-        if !self.is_stuck.get() {
-            self.messages.send(Message::Request(Box::new(move |session| drop(reply.send(request(session)))))).ok();
-        } else {
-            drop(reply);
-        }
-        self.wait(&answer, patience)
-    }
-
-    fn wait<T>(&self, answer: &Receiver<T>, patience: Duration) -> Result<T> {
-        answer.recv_timeout(patience).map_err(|why| {
-            self.is_stuck.set(self.is_stuck.get() || why == RecvTimeoutError::Timeout);
-            Error::Failed(
-                "the NVIDIA driver does not answer. End the session, and check that no other debugger uses this GPU"
-                    .into(),
-            )
-        })
+        self.0.ask(patience, request)
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         let (reply, ended) = mpsc::channel();
-        self.messages.send(Message::End(reply)).ok();
+        self.0.tell(Message::End(reply));
         ended.recv_timeout(PATIENCE_AT_END).ok();
     }
+}
+
+fn connect(process: Process, arrival: Arrival, devices: Option<Vec<u32>>, events: Events) -> Result<Session> {
+    stay_on_this_processor();
+    let mut session = Session::new(handshake::announce(&process, arrival)?, process, events);
+    session.modules.chosen_devices = devices;
+    let joined = match arrival {
+        Arrival::Early => session.await_program(),
+        Arrival::Late => session.finish_attaching(),
+    };
+    joined.inspect_err(|_| session.give_up())?;
+    Ok(session)
 }
 
 fn serve(mut session: Session, inbox: &Receiver<Message>) {

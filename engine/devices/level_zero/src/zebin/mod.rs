@@ -37,7 +37,6 @@ pub struct Kernel {
     /// An instruction that every thread runs before any of the source. The hardware may skip earlier ones.
     pub start: u64,
     pub simd_width: Option<u8>,
-    pub grf_count: Option<u16>,
     /// Of its variables in shared local memory. `None` if that is unknown, or if arguments add to it.
     pub slm_size: Option<u64>,
     /// Whether they lie at the general state base plus r0.0 without its low six bits. If not, the payload does.
@@ -79,7 +78,7 @@ fn zebin(file: &File<'_>) -> Reading<Layout> {
             start: Some(start).filter(|start| code.contains(start)).ok_or("a kernel starts outside its code")?,
             code,
             simd_width: number(&environment["simd_size"]).filter(is_width),
-            grf_count: number(&environment["grf_count"]),
+
             slm_size: is_fixed.then(|| number(&environment["slm_size"]).unwrap_or(0)),
             has_implicit_arguments: environment["require_iab"].as_bool() == Some(true)
                 || section.relocations().any(|(_, found)| Some(found.target()) == payload_offset),

@@ -41,7 +41,7 @@ pub(super) fn read(file: &File<'_>, load: u64) -> Reading<Layout> {
             code: code.clone(),
             start: Some(load.saturating_add(start)).filter(|start| code.contains(start)).unwrap_or(load),
             simd_width: width.and_then(|width| width.u8_value()).filter(is_width),
-            grf_count: None,
+
             slm_size: None,
             has_implicit_arguments: false,
         }));

@@ -14,13 +14,11 @@ fn kernel(file: &str, name: &str) -> Kernel {
 }
 
 #[test]
-fn each_kernel_has_its_own_width_registers_and_shared_memory() {
-    for (variant, width, registers) in
-        [("hpg", 8, 128), ("hpg-simd16", 16, 128), ("hpc-large", 16, 256), ("xe2-simd32", 32, 128), ("hpg-old", 8, 128)]
-    {
+fn each_kernel_has_its_own_width_and_shared_memory() {
+    for (variant, width) in [("hpg", 8), ("hpg-simd16", 16), ("hpc-large", 16), ("xe2-simd32", 32), ("hpg-old", 8)] {
         let file = format!("features-{variant}.zebin");
         let (shared, plain) = (kernel(&file, "neighbours"), kernel(&file, "calls"));
-        assert_eq!((shared.simd_width, shared.grf_count), (Some(width), Some(registers)), "{variant}");
+        assert_eq!(shared.simd_width, Some(width), "{variant}");
         assert_eq!((matches!(shared.slm_size, Some(132..=160)), plain.slm_size), (true, Some(0)), "{variant}");
         assert_eq!(plain.has_implicit_arguments, variant != "hpg-old");
         assert!((0xc0..0x200).contains(&plain.start), "{variant}");
