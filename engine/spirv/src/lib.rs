@@ -71,7 +71,7 @@ impl Binary {
     }
 
     /// What the header claims that every id is below.
-    pub fn id_bound(&self) -> u32 {
+    fn id_bound(&self) -> u32 {
         self.words[3]
     }
 

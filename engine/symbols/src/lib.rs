@@ -20,7 +20,6 @@ mod names;
 mod place;
 mod shaped;
 mod source;
-mod spelling;
 mod spirv;
 mod symbol_table;
 mod types;

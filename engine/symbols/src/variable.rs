@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use lanescope_target::{Inspect, Lane, LaneMask, Wave};
+use lanescope_target::{Inspect, Lane, LaneMask, Pc, Space, Wave};
 
-use crate::location::Machine;
+use crate::location::{Machine, Op};
 use crate::types::{Bound, MAX_CHAIN};
 use crate::{Frame, Location, Module, Places, Type, TypeKind};
 
@@ -30,6 +30,17 @@ impl Variable {
     pub fn locate(&self, module: &Module, state: &dyn Inspect, wave: &Wave, frame: &Frame, lanes: LaneMask) -> Places {
         let host = self.host_frame(module, frame);
         Machine::new(module, state, wave.id, host.as_ref().unwrap_or(frame)).locate(&self.location, lanes)
+    }
+
+    /// The space that its address at `pc` is an offset in, where its rule tells that with no read. Else `Generic`.
+    pub fn space(&self, module: &Module, pc: Pc) -> Space {
+        let ops = self.location.at(module.own(pc)).into_iter().flat_map(|rule| rule.parts()).flat_map(|part| &part.ops);
+        let named = ops.rev().find_map(|op| match op {
+            Op::InSpace(space) => Some(*space),
+            Op::FrameBase | Op::Cfa | Op::Interleaved => Some(module.architecture().stack_space()),
+            _ => None,
+        });
+        if self.location.is_shared() { Space::Shared } else { named.unwrap_or_default() }
     }
 
     /// The nearest frame of the routine that has the variable, as gfortran leaves the static link unset. Without one,

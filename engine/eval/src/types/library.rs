@@ -144,8 +144,7 @@ pub fn standard_string(name: &str) -> Option<Type> {
 }
 
 pub fn record<'n>(name: &str, size: u64, members: impl IntoIterator<Item = (&'n str, Type, u64)>) -> Type {
-    let member =
-        |(name, ty, offset): (&str, _, _)| Member { name: name.into(), ty, offset, bits: None, artificial: false };
+    let member = |(name, ty, offset): (&str, _, _)| Member { name: name.into(), ty, offset, bits: None };
     let members = members.into_iter().map(member).collect();
     Type::new(name, Some(size), TypeKind::Record(Record { members, ..Record::default() }))
 }

@@ -7,6 +7,8 @@ use crate::{Type, TypeKind, Variable};
 
 /// A variable is aligned to its size up to this, whatever its type asks for.
 const LARGEST_ACCESS: u64 = 16;
+/// Damaged debug info can make a record hold itself.
+const MAX_VISITS: usize = 512;
 
 /// The offset of each variable, which comes with the alignment that its declaration asks for.
 ///
@@ -16,8 +18,11 @@ pub(crate) fn shared_offsets(elf: &Elf, kernel: &str, variables: &[(Variable, Op
     let mut waiting = Vec::new();
     for (index, (variable, asked)) in variables.iter().enumerate() {
         let size = variable.ty.size().filter(|size| (1..1 << 32).contains(size))?;
-        let alignment =
-            size.next_power_of_two().min(LARGEST_ACCESS).max(alignment(&variable.ty, 0)).max(asked.unwrap_or(1));
+        let alignment = size
+            .next_power_of_two()
+            .min(LARGEST_ACCESS)
+            .max(alignment(&variable.ty, &mut { MAX_VISITS }))
+            .max(asked.unwrap_or(1));
         // Equals are in the order of their mangled names, which two of one name do not show.
         let name = format!("{}{}", variable.name.len(), variable.name);
         if waiting.iter().any(|(_, _, other, _)| *other == name) {
@@ -36,16 +41,32 @@ pub(crate) fn shared_offsets(elf: &Elf, kernel: &str, variables: &[(Variable, Op
 }
 
 /// Only what is more than [`LARGEST_ACCESS`] counts.
-fn alignment(ty: &Type, depth: usize) -> u64 {
-    const MAX_DEPTH: usize = 8;
-    let of = |part| if depth < MAX_DEPTH { alignment(part, depth + 1) } else { 1 };
+fn alignment(ty: &Type, visits: &mut usize) -> u64 {
+    let Some(left) = visits.checked_sub(1) else { return 1 };
+    *visits = left;
     match ty.strip().kind() {
-        TypeKind::Array { element, .. } => of(element),
+        TypeKind::Array { element, .. } => alignment(element, visits),
         TypeKind::Vector { .. } => ty.size().and_then(u64::checked_next_power_of_two).unwrap_or(1),
         TypeKind::Record(record) => {
             let parts = record.bases.iter().map(|base| &base.ty).chain(record.members.iter().map(|member| &member.ty));
-            parts.map(of).chain(record.alignment).max().unwrap_or(1)
+            parts.map(|part| alignment(part, visits)).chain(record.alignment).max().unwrap_or(1)
         }
         _ => 1,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Member, Record};
+
+    #[test]
+    fn a_record_that_multiplies_at_each_level_has_an_alignment() {
+        let hundredfold = |ty: Type, _| {
+            let members = vec![Member { name: "part".into(), ty, offset: 0, bits: None }; 100];
+            Type::new("record", Some(32), TypeKind::Record(Record { members, ..Record::default() }))
+        };
+        let ty = (0..8).fold(Type::integer(4, true).vector(8), hundredfold);
+        assert_eq!(alignment(&ty, &mut { MAX_VISITS }), 32);
     }
 }

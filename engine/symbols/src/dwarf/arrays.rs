@@ -6,8 +6,8 @@ use super::entry::{Entry, Key};
 use super::types::integer;
 use crate::location::{Op, decode};
 use crate::shaped::{Axis, Quantity};
-use crate::types::{Bound, Definition, MAX_CHAIN};
-use crate::{Language, Location, Shaped, Type, TypeKind, spelling};
+use crate::types::{Bound, CHARACTER, Definition, MAX_CHAIN};
+use crate::{Language, Location, Shaped, Type, TypeKind};
 
 /// gfortran says with these that a hidden argument points to a string's length.
 const CALL4: u8 = dw::DW_OP_call4.0;
@@ -91,6 +91,6 @@ pub(super) fn string(entry: &Entry<'_>) -> Definition {
         // Unlike a bound's expression, this one says where the length is.
         Some(_) => Some(Quantity::Stored(entry.location(dw::DW_AT_string_length), size.unwrap_or(8) as usize)),
     };
-    let character = Type::new(spelling::CHARACTER, Some(1), TypeKind::Char { signed: false });
+    let character = Type::new(CHARACTER, Some(1), TypeKind::Char { signed: false });
     of_length(character, quantity.map(|quantity| Bound { quantity, addend: 0 }))
 }

@@ -219,5 +219,5 @@ fn member(entry: &Entry<'_>, name: &str, ty: Type) -> Option<Member> {
     }
     let bit = u64::try_from(bit).ok()?;
     let bits = width.map(|width| BitField { offset: (bit % 8) as u8, width: width as u32 });
-    Some(Member { name: name.into(), ty, offset: bit / 8, bits, artificial: entry.flag(dw::DW_AT_artificial) })
+    Some(Member { name: name.into(), ty, offset: bit / 8, bits })
 }

@@ -52,6 +52,11 @@ enum Contents {
     Spirv(Box<Spirv>),
 }
 
+enum Format<'a> {
+    Elf(&'a Elf),
+    Spirv(&'a Spirv),
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Architecture<'a> {
     Host,
@@ -126,13 +131,9 @@ impl Module {
 
     /// From the lowest address to the highest. A cubin's functions lie apart, with other modules' between them.
     pub fn range(&self) -> Range<Pc> {
-        self.loaded_range(match &self.contents {
-            Contents::Host(elf, _)
-            | Contents::Cuda(Cubin { elf, .. })
-            | Contents::Amd(CodeObject { elf, .. })
-            | Contents::Intel(Zebin { elf, .. }) => elf.extent(),
-
-            Contents::Spirv(spirv) => spirv.extent(),
+        self.loaded_range(match self.image() {
+            Format::Elf(elf) => elf.extent(),
+            Format::Spirv(spirv) => spirv.extent(),
         })
     }
 
@@ -141,6 +142,11 @@ impl Module {
             Some(elf) => elf.contains(self.own(pc)),
             None => self.range().contains(&pc),
         }
+    }
+
+    /// Whether an address in shared or private memory is an offset, and so differs from a generic pointer to that byte.
+    pub fn has_offset_spaces(&self) -> bool {
+        !matches!(self.architecture(), Architecture::Host | Architecture::Spirv)
     }
 
     pub fn optimized(&self, pc: Pc) -> bool {
@@ -218,25 +224,24 @@ impl Module {
         }
     }
 
-    fn elf(&self) -> Option<&Elf> {
+    fn image(&self) -> Format<'_> {
         match &self.contents {
             Contents::Host(elf, _)
             | Contents::Cuda(Cubin { elf, .. })
             | Contents::Amd(CodeObject { elf, .. })
-            | Contents::Intel(Zebin { elf, .. }) => Some(elf),
-
-            Contents::Spirv(_) => None,
+            | Contents::Intel(Zebin { elf, .. }) => Format::Elf(elf),
+            Contents::Spirv(spirv) => Format::Spirv(spirv),
         }
     }
 
-    fn symbols(&self) -> &SymbolTable {
-        match &self.contents {
-            Contents::Host(elf, _)
-            | Contents::Cuda(Cubin { elf, .. })
-            | Contents::Amd(CodeObject { elf, .. })
-            | Contents::Intel(Zebin { elf, .. }) => elf.symbols(),
+    fn elf(&self) -> Option<&Elf> {
+        if let Format::Elf(elf) = self.image() { Some(elf) } else { None }
+    }
 
-            Contents::Spirv(spirv) => spirv.symbols(),
+    fn symbols(&self) -> &SymbolTable {
+        match self.image() {
+            Format::Elf(elf) => elf.symbols(),
+            Format::Spirv(spirv) => spirv.symbols(),
         }
     }
 

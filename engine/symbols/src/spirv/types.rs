@@ -143,7 +143,6 @@ impl Reader {
             ty: self.type_at(record, 1),
             offset: bit / 8,
             bits: is_bit_field.then_some(BitField { offset: (bit % 8) as u8, width: width as u32 }),
-            artificial: record.has_flag(7 + extra, flag::ARTIFICIAL),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use lanescope_target::Space;
 
-use crate::types::{Qualifier, Type, TypeKind};
+use super::{Qualifier, Type, TypeKind};
 
 /// How many types one name may mention, since a damaged type can mention itself.
 const MAX_PARTS: usize = 200;
