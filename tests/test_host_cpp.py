@@ -35,6 +35,15 @@ def test_pointers_to_bases_compare_convert_and_show_their_objects(dap, program):
     assert dap.values(dap.evaluate("to_private")) == {"base": "1", "secret": "9"}
 
 
+def test_a_pointer_to_a_base_is_assigned_the_address_of_that_base(dap, program):
+    dap.run_to(program, "end")
+    for assignment in ("second_base = nullptr", "second_base = &second", "to_typed = (Base *)&both"):
+        dap.evaluate(assignment, context="repl")
+    dap.expect({"second_base->other": 2, "to_typed->base": 1})
+    refusal = dap.refusal("evaluate", expression="to_private = &both", frameId=dap.frame_id(), context="repl")
+    assert "virtual base" in refusal
+
+
 def test_wide_strings_wide_floats_and_iterators(dap, program):
     dap.run_to(program, "end")
     expect_texts(dap, {"narrow": '"lane"', "wide": 'L"wide é"', "utf16": 'u"pair 😀"', "nothing": "{}"})

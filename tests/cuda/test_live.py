@@ -1,5 +1,6 @@
 """What is particular to CUDA on a live card. These run in replay too."""
 
+import json
 import os
 import shutil
 import struct
@@ -15,6 +16,7 @@ from harness.programs import TRANSFORMED, Program, execute
 
 OVERFULL = program("overfull")
 LOST = "Hits may be lost"
+CALL_DEPTH, RETURN_ADDRESS, INTERNAL_ERROR = 67, 69, 0x0A
 
 
 def test_each_kernel_of_a_graph_stops_each_time_that_it_runs(gpu):
@@ -170,6 +172,37 @@ def test_shared_memory_is_each_blocks_own_by_name_and_by_pointer(gpu):
         assert gpu.elements(gpu.evaluate(expression)) == list(range(1032, 1064)), expression
     assert gpu.elements(gpu.evaluate("dynamic"))[:32] == list(range(2032, 2064))
     assert gpu.lane_values("dynamic[slot] + leader") == list(range(2064, 2096))
+    gpu.expect({"&fixed[5] - fixed": 5, "*(slot < 99 ? &fixed[1] : &leader)": 1033})
+    for expression in ("anywhere == fixed", "&fixed[5] - anywhere", "*(slot < 99 ? anywhere : fixed)"):
+        assert "spells the two differently" in gpu.refusal("evaluate", expression=expression, frameId=gpu.frame_id())
+
+
+def refusing(request, recording, entry):
+    """Replays another test's recording, in which each call to one entry of the driver's table now fails."""
+    calls, at = bytearray((cuda.stand_ins() / f"{recording}.calls").read_bytes()), 12
+    while at < len(calls):
+        called, _, arguments = struct.unpack_from("<III", calls, at)
+        if called == entry:
+            struct.pack_into("<I", calls, at + 4, INTERNAL_ERROR)
+        at += 12
+        for _ in range(arguments):
+            at += 16 + struct.unpack_from("<I", calls, at + 4)[0]
+    changed = request.getfixturevalue("tmp_path") / "calls"
+    changed.write_bytes(calls)
+    return cuda.replay(
+        request, changed, cuda.Ending(**json.loads((cuda.stand_ins() / f"{recording}.json").read_text()))
+    )
+
+
+@pytest.mark.parametrize("entry", [CALL_DEPTH, RETURN_ADDRESS])
+def test_a_stack_that_the_driver_fails_to_read_says_so(request, entry):
+    gpu = refusing(request, "test_a_lane_outside_the_frame_says_so-cuda-calls", entry)
+    gpu.launch(program("flow", "calls"))
+    gpu.break_at("inner", condition="value == 20")
+    gpu.run()
+    assert gpu.functions() == ["inner", "<unknown callers>"]
+    assert "caller is unknown" in gpu.refusal("stepOut", threadId=gpu.thread)
+    gpu.until(lambda: "cannot read a whole call stack: an internal error" in gpu.console(), "the reason")
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,18 @@ impl Checker<'_> {
             let called = own
                 .and_then(|_| self.call_by_name(name, &arguments, result))
                 .filter(|call| !matches!(call, Err(Error::Invalid(_))));
-            return called.unwrap_or_else(|| math(function, take(count)?));
+            return called.unwrap_or_else(|| {
+                let result = math(function, take(count)?)?;
+                // These take integers as doubles.
+                let is_whole = plain.starts_with('f') && result.count == 1 && !result.scalar.is_float();
+                if !is_whole {
+                    return Ok(result);
+                }
+                math(
+                    function,
+                    take(count)?.into_iter().map(|it| decay(it).convert(scalar_type(Scalar::Double))).collect(),
+                )
+            });
         }
         if let Some((_, triple)) = COORDINATES.into_iter().find(|row| row.0 == name) {
             // SYCL counts from the other end, and on a CPU nothing tells how many dimensions there are.

@@ -88,6 +88,11 @@ fn convert(ty: Type, operand: Node, follow_bases: bool) -> Result<Node> {
             };
             Ok(moved.convert(ty))
         }
+        (Class::Number(to), Class::Number(from)) if loses_range(from, to) => {
+            refuse!("`{}` cannot be cast to `{ty}` directly; cast it to a 64-bit integer first", operand.ty)
+        }
+        // A number on its way through a conversion is only a double.
+        (Class::Number(Scalar::Extended), Class::Number(Scalar::Extended)) => Ok(operand),
         (Class::Number(_), Class::Number(_))
         | (Class::Pointer(_), Class::Number(Scalar::Integer { .. }))
         | (Class::Number(Scalar::Integer { .. } | Scalar::Bool), Class::Pointer(_)) => Ok(operand.convert(ty)),
@@ -95,6 +100,11 @@ fn convert(ty: Type, operand: Node, follow_bases: bool) -> Result<Node> {
         (Class::Vector(to), Class::Vector(from)) if to.count == from.count => Ok(operand.convert(ty)),
         _ => refuse!("`{}` cannot be cast to `{ty}`; to read its bytes as that type, cast its address", operand.ty),
     }
+}
+
+/// Numbers are computed as `i128`, which holds neither the top half of the widest integer nor most floats.
+fn loses_range(from: Scalar, to: Scalar) -> bool {
+    from == Scalar::WIDEST && to.is_float() || from.is_float() && matches!(to, Scalar::Integer { size: 16, .. })
 }
 
 /// `None` unless `to` is a base of `from`.

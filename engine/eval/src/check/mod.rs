@@ -12,6 +12,7 @@ mod operators;
 mod overloads;
 mod prototypes;
 mod registers;
+mod spaces;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ pub(crate) use names::{Binding, Kind};
 use crate::error::{Result, refuse};
 use crate::node::{Math, Node};
 use crate::scalar::{Number, Scalar};
-use crate::syntax::{Form, Literal, Tree, Unary, parse_fortran, parse_tree};
+use crate::syntax::{Binary, Form, Literal, Tree, Unary, parse_fortran, parse_tree};
 use crate::types::{Class, record_of};
 use crate::value::Origin;
 use crate::{Calling, Checked, Error, Expression, Site};
@@ -92,6 +93,9 @@ impl<'a> Checker<'a> {
                 self.overloadable(operator.symbol(), [self.check(operand)?], |[a]| self.unary(*operator, a))
             }
             Form::Binary(operator, left, right) => self.pair(left, right, &|a, b| {
+                if operator.compares() || *operator == Binary::Subtract {
+                    self.common_space(&a, &b)?;
+                }
                 self.overloadable(operator.symbol(), [a, b], |[a, b]| operators::binary(*operator, a, b))
             }),
             Form::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
@@ -137,7 +141,7 @@ impl<'a> Checker<'a> {
     }
 
     fn conditional(&self, condition: &Tree, yes: &Tree, no: &Tree) -> Result<Node> {
-        operators::conditional(self.check(condition)?, self.check(yes)?, self.check(no)?)
+        self.choice(self.check(condition)?, self.check(yes)?, self.check(no)?)
     }
 
     fn check_all(&self, trees: &[Tree]) -> Result<Vec<Node>> {

@@ -33,6 +33,9 @@ fn operands_are_promoted_and_converted_as_in_c() {
         ("1.0 / 0", "inf"),
         ("0.0 / 0 != 0.0 / 0", "true"),
         ("fmax(0.0 / 0, 2)", "2"),
+        ("fmax(1, 2) / 4", "0.5"),
+        ("fabs(-2147483647 - 1)", "2147483648"),
+        ("sizeof fmax(1.f, 2)", "4"),
         ("isnan(0.f / 0)", "true"),
     ]);
 }

@@ -73,6 +73,8 @@ fn a_mistake_is_named_with_its_place_or_remedy() {
         ("$lanes(1) + 1", "whole expression"),
         ("1.5 % 2", "needs integers"),
         ("*(void *)8", "cast it first"),
+        ("(double)(unsigned __int128)-1", "64-bit integer first"),
+        ("(__int128)1e300", "64-bit integer first"),
         ("(nothing)1", "no type `nothing`"),
         ("count", "build it with -g"),
     ]);

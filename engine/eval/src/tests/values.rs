@@ -1,4 +1,4 @@
-use lanescope_symbols::{BitField, Place, Type};
+use lanescope_symbols::{BitField, Dimension, Place, Type, TypeKind};
 
 use super::*;
 use crate::types::record;
@@ -102,4 +102,31 @@ fn an_empty_array_in_shared_memory_takes_the_rest_of_it() {
         Value::new(Type::integer(4, true).array(Some(0)), Place::Memory(Address { space, offset: BASE + 248 }), Lane(0))
     };
     assert_eq!([Space::Shared, Space::Global].map(|space| Gpu::new().summary(&at(space))), ["{162, 163}", "{}"]);
+}
+
+#[test]
+fn a_long_double_keeps_its_last_bits_in_a_copy() {
+    let third = [0xab, 0xaa, 0xaa, 0xaa, 0xaa, 0xaa, 0xaa, 0xaa, 0xfd, 0x3f];
+    let gpu = Gpu::with_memory([&[0; 16][..], &third].concat());
+    let target = gpu.run("*(long double *)0x1000").lane(Lane(0));
+    assert_eq!(assign(&gpu, &target, "(long double)*(long double *)0x1010"), Ok(third.into()));
+}
+
+#[test]
+fn an_array_is_saved_in_the_order_of_its_subscripts_whatever_its_strides() {
+    let gpu = Gpu::new();
+    let saved = |strides: [i64; 2]| {
+        let dimensions = [2, 3].into_iter().zip(strides).map(|(count, stride)| Dimension { lower: 1, count, stride });
+        at_base(Type::shaped(&Type::integer(4, true), dimensions.collect())).array(&gpu.reader()).unwrap().bytes
+    };
+    assert_eq!(saved([12, 4]), [100, 103, 101, 104, 102, 105].map(i32::to_le_bytes).concat());
+    assert_eq!(saved([4, 0]), [100, 101, 100, 101, 100, 101].map(i32::to_le_bytes).concat());
+}
+
+#[test]
+fn a_char_of_a_damaged_size_makes_no_string() {
+    for size in [0, u64::MAX] {
+        let character = Type::new("char", Some(size), TypeKind::Char { signed: true });
+        assert_eq!(Gpu::new().summary(&at_base(character.pointer(Space::Generic))), "0x6500000064");
+    }
 }

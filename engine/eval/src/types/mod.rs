@@ -145,7 +145,7 @@ pub fn is_reference(ty: &Type) -> bool {
 
 /// Whether a row of these is a string. `uint8_t` and `uchar` are numbers.
 pub fn is_text(ty: &Type) -> bool {
-    matches!(ty.strip().name(), "char" | "char8_t") || is_character(ty)
+    matches!(ty.strip().name(), "char" | "char8_t") && ty.size() == Some(1) || is_character(ty)
 }
 
 /// What a literal of these wide characters starts with.

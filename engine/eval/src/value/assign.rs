@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::run::address_of;
 use crate::run::places::{bit_field_size, cut, narrow, shift};
 use crate::scalar::{Number, Scalar, bits_of, fits};
-use crate::types::{Class, Pointer, Vector, is_character, is_non_trivial, is_text, same_type};
+use crate::types::{Class, Pointer, Vector, base_offset, is_character, is_non_trivial, is_text, same_type};
 use crate::{Error, Format, Reader};
 
 const MAX_COPY: u64 = 1 << 24;
@@ -32,6 +32,10 @@ impl Value {
             Class::Shaped(_) => refuse!("a whole array cannot be assigned; assign its elements"),
             Class::Array { element, count } if is_character(&element) => source.as_padded(reader, self, count)?,
             Class::Number(_) if is_character(&self.ty) => source.as_padded(reader, self, Some(1))?,
+            // A conversion would round it to a double.
+            Class::Number(Scalar::Extended) if matches!(source.class(), Class::Number(Scalar::Extended)) => {
+                source.read(reader, 0, Scalar::Extended.size())?
+            }
             Class::Number(scalar) => match self.bits {
                 Some(bits) => self.merge_bits(bits, source.converted(reader, self, scalar, bits.width)?, reader)?,
                 None => scalar.bytes(source.converted(reader, self, scalar, scalar.size() as u32 * 8)?),
@@ -81,7 +85,14 @@ impl Value {
 
     fn as_pointer(&self, reader: &Reader, target: &Value, to: &Pointer) -> Result<Number> {
         let address = match self.class() {
-            Class::Pointer(from) => self.target(&from, reader)?,
+            Class::Pointer(from) => match (self.target(&from, reader)?, base_offset(&from.target, &to.target)) {
+                (null @ Address { offset: 0, .. }, _) => null,
+                (address, Some(Some(offset))) => address.plus(offset),
+                (_, Some(None)) => {
+                    refuse!("`{}` is a virtual base; cast the pointer to `{}` first", to.target, target.ty)
+                }
+                (address, None) => address,
+            },
             Class::Array { .. } if self.origin == Origin::Literal => {
                 refuse!("the program has no memory for a new string")
             }

@@ -48,11 +48,11 @@ impl Value {
         let extent = axes
             .iter()
             .try_fold(size, |end, axis| end.checked_add(axis.count.saturating_sub(1).checked_mul(axis.stride)?));
-        let Some(extent) = extent.filter(|extent| *extent <= MAX_BYTES) else {
-            refuse!("this is more than the 1 GiB that can be saved at once; take a part of it with `@`")
-        };
         let shape: Vec<u64> = axes.iter().map(|axis| axis.count).collect();
         let dense = shape.iter().fold(size, |bytes, count| bytes.saturating_mul(*count));
+        let Some(extent) = extent.filter(|extent| dense.max(*extent) <= MAX_BYTES) else {
+            refuse!("this is more than the 1 GiB that can be saved at once; take a part of it with `@`")
+        };
         let mut bytes = Vec::new();
         for offset in (0..if dense == 0 { 0 } else { extent }).step_by(CHUNK as usize) {
             bytes.extend(Self::new(element.clone(), start.clone(), self.lane).read(
@@ -61,7 +61,7 @@ impl Value {
                 CHUNK.min(extent - offset) as usize,
             )?);
         }
-        if (1..extent).contains(&dense) {
+        if dense > 0 && !is_in_order(&axes, size) {
             let spread = std::mem::take(&mut bytes);
             compact(&spread, &axes, size as usize, &mut bytes);
         }
@@ -76,7 +76,7 @@ impl Value {
                 let size = size(&sequence.element)?;
                 let axes = match &sequence.rows {
                     Some((_, window)) => (0..window.rank)
-                        .map(|at| Axis { count: window.shape[at], stride: window.stride(at) * size })
+                        .map(|at| Axis { count: window.shape[at], stride: window.stride(at).saturating_mul(size) })
                         .collect(),
                     None => vec![Axis { count: sequence.count, stride: size }],
                 };
@@ -113,6 +113,12 @@ impl Value {
         }
         Ok((start, element, axes))
     }
+}
+
+/// Whether the elements already follow each other. Those of a transposed array leave no gap either.
+fn is_in_order(axes: &[Axis], size: u64) -> bool {
+    let grow = |block: u64, axis: &Axis| (axis.count <= 1 || axis.stride == block).then_some(block * axis.count);
+    axes.iter().rev().try_fold(size, grow).is_some()
 }
 
 fn compact(spread: &[u8], axes: &[Axis], size: usize, dense: &mut Vec<u8>) {
