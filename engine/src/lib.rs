@@ -35,6 +35,6 @@ pub use lanescope_target as target;
 pub use options::{GpuChoice, Locking, Options};
 pub use platform::{Doorbell, Launch, SignalAction, ensure_supported, run_launcher};
 pub use session::Session;
-pub use sources::{Source, SourcePoint, Sources, TextId};
+pub use sources::{Source, SourcePoint, Sources, TextId, files_below};
 pub use step::Goal;
 pub use thread::{Focus, Side, Thread};

@@ -49,9 +49,8 @@ impl Debugger {
             _ => None,
         };
         let text = info.as_ref().and_then(|info| info["description"].as_str()).or(stop.text.as_deref());
-        if let Some(text) = text.filter(|text| stop.description.as_deref() != Some(text)) {
-            say!("{}", text.trim_end());
-        }
+        let headline = stop.description.as_deref().unwrap_or_default();
+        text.unwrap_or_default().lines().filter(|line| !headline.ends_with(line)).for_each(|line| say!("{line}"));
     }
 
     fn describe_thread(&mut self, selection: &Selection) -> Result<String> {
@@ -139,7 +138,11 @@ impl Debugger {
     pub(super) fn evaluate(&mut self, expression: &str, context: &str, hex: bool) -> Result<Value> {
         let frame = self.selected().ok().map(|selection| selection.frame.id);
         let arguments = json!({"expression": expression, "context": context, "frameId": frame, "format": {"hex": hex}});
-        self.session.request("evaluate", encode(arguments))
+        let answer = self.session.request("evaluate", encode(arguments));
+        if answer.is_err() && self.session.has_ended() {
+            self.selected()?;
+        }
+        answer
     }
 
     /// Shows the children too, unless the value is a pointer or its summary already holds them all.

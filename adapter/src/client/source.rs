@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use lanescope_engine::files_below;
 use serde_json::json;
 
 use super::Result;
@@ -16,7 +17,7 @@ pub fn file_name(source: &Source) -> &str {
 }
 
 /// A file here, else the one loaded source whose path ends so. A kernel's source is loaded only when the program builds
-/// it, so it is then sought among the program's `arguments` and beside the host's sources.
+/// it, so it is then sought among the program's `arguments`, beside the host's sources, and at last below this folder.
 pub fn find(session: &mut Session, name: &str, arguments: &[&str]) -> Result<Source> {
     let by_path = |path: &Path| Source { path: Some(path.display().to_string()), ..Source::default() };
     if let Some(path) = std::path::absolute(name).ok().filter(|path| path.is_file()) {
@@ -31,6 +32,10 @@ pub fn find(session: &mut Session, name: &str, arguments: &[&str]) -> Result<Sou
         let places: BTreeSet<_> = given.chain(beside).collect();
         let files: BTreeSet<_> = places.iter().flat_map(|path| path.canonicalize()).collect();
         sources.extend(files.iter().filter(|path| path.is_file()).map(|path| by_path(path)));
+    }
+    if sources.is_empty() {
+        let below = files_below(std::env::current_dir());
+        sources.extend(below.iter().filter(|path| path.ends_with(name)).map(|path| by_path(path)));
     }
     if sources.len() > 1 {
         let paths: Vec<_> = sources.iter().take(5).filter_map(|source| source.path.as_deref()).collect();

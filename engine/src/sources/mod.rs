@@ -1,5 +1,6 @@
 //! Between the paths in debug info and the sources that the user sees.
 
+mod search;
 mod twin;
 
 use std::cell::OnceCell;
@@ -11,11 +12,10 @@ use std::sync::Arc;
 use lanescope_symbols::{Module, SourceLocation};
 use lanescope_target::SourceText;
 
+pub use search::files_below;
 use twin::{Alignment, align};
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
-/// Of each folder that is searched for the file that a kernel was read from.
-const MAX_FOLDER_ENTRIES: usize = 2000;
 const KERNEL_EXTENSIONS: [&str; 3] = ["cl", "ocl", "clcpp"];
 
 /// Text that the program compiled from memory. Numbered from 1, and good for the whole session.
@@ -39,8 +39,8 @@ pub struct SourcePoint {
 
 struct Text {
     compiled: SourceText,
-    /// The file in which it is shown.
-    twin: OnceCell<Option<(PathBuf, Alignment)>>,
+    /// The files in which it is shown, the likeliest first. A program may join several.
+    twins: OnceCell<Vec<(PathBuf, Alignment)>>,
 }
 
 /// A source as one module's debug info names it.
@@ -89,7 +89,7 @@ impl Sources {
     }
 
     fn forget_twins(&mut self) {
-        self.texts.iter_mut().for_each(|text| drop(text.twin.take()));
+        self.texts.iter_mut().for_each(|text| drop(text.twins.take()));
     }
 
     /// `None` if it is known already.
@@ -97,7 +97,7 @@ impl Sources {
         if self.text_ids.contains_key(&compiled.path) {
             return None;
         }
-        self.texts.push(Text { compiled: compiled.clone(), twin: OnceCell::new() });
+        self.texts.push(Text { compiled: compiled.clone(), twins: OnceCell::new() });
         let id = TextId(self.texts.len() as u32);
         self.text_ids.insert(compiled.path.clone(), id);
         Some(id)
@@ -139,23 +139,19 @@ impl Sources {
             SourcePoint { source: self.present_file(&location.file), line: location.line, column: location.column };
         let in_twin = || {
             let text = self.entry(*self.text_ids.get(&*location.file)?)?;
-            let (file, alignment) = text.twin.get_or_init(|| self.find_twin(&text.compiled.text)).as_ref()?;
-            let line = alignment.line_in_file(location.line)?;
+            let mut twins = text.twins.get_or_init(|| self.find_twins(&text.compiled.text)).iter();
+            let (file, line) = twins.find_map(|(file, lines)| Some((file, lines.line_in_file(location.line)?)))?;
             Some(SourcePoint { source: Source::File(file.clone()), line, column: location.column })
         };
         in_twin().unwrap_or(point)
     }
 
-    fn find_twin(&self, text: &str) -> Option<(PathBuf, Alignment)> {
+    fn find_twins(&self, text: &str) -> Vec<(PathBuf, Alignment)> {
         let named: BTreeSet<_> = self.named.values().cloned().collect();
-        let in_haunts = self.haunts.iter().flat_map(|place| match fs::read_dir(place) {
-            Ok(entries) => {
-                let files = entries.take(MAX_FOLDER_ENTRIES).flatten().map(|entry| entry.path());
-                files.filter(|file| is_kernel_file(file)).collect()
-            }
-            Err(_) => BTreeSet::from([place.clone()]),
-        });
-        named.into_iter().chain(in_haunts).find_map(|file| align(text, &read(&file)?).map(|found| (file, found)))
+        let (folders, given): (Vec<_>, Vec<_>) = self.haunts.iter().cloned().partition(|place| place.is_dir());
+        let nearby = files_below(folders).into_iter().filter(|file| is_kernel_file(file));
+        let files = named.into_iter().chain(given).chain(nearby);
+        files.filter_map(|file| align(text, &read(&file)?).map(|found| (file, found))).collect()
     }
 
     /// Returns a function that finds `source` among a module's files.
