@@ -146,7 +146,7 @@ def test_each_turn_of_a_recursion_has_its_own_values_and_lanes(card):
 def test_reads_that_the_library_refuses_pass_for_no_value_and_no_end_of_a_stack(card):
     dap = card(refuses_reads=True).dap
     dap.launch(program("features"))
-    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "factorial", "hitCondition": ">=100"}])
+    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "factorial", "hitCondition": "4"}])
     dap.run()
     assert dap.functions()[-2:] == ["factorial", "<unknown callers>"]
     assert "amd-dbgapi says" in dap.locals()["n"]
