@@ -151,7 +151,7 @@ def test_half_an_address_can_be_enough(attach):
     assert "low half" in finding(dap)
 
 
-@pytest.mark.parametrize(("name", "why"), [("chase", "overwritten"), ("ledger-light", "leaves out")])
+@pytest.mark.parametrize(("name", "why"), [("chase", "overwritten"), ("ledger-light", "not in the dump")])
 def test_no_thread_is_blamed_without_evidence(attach, name, why):
     dap = attach(name)
     assert "cannot be told" in finding(dap) and why in finding(dap)
