@@ -13,6 +13,7 @@ const TOPIC: &str = "GPU";
 /// PCI's display controllers and processing accelerators.
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 const AMD_LIBRARY: &str = "librocm-dbgapi.so.0";
+const AMD_COMPUTE: &str = "dev/kfd";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Vendor {
@@ -113,7 +114,7 @@ pub fn examine(root: &Path, libraries: &Libraries) -> Vec<Finding> {
                 format!("{AMD_LIBRARY} is not installed, so HIP runs on the built-in GPU"),
             )
         });
-        let compute = root.join("dev/kfd");
+        let compute = root.join(AMD_COMPUTE);
         if compute.exists() && access(&compute, AccessFlags::R_OK | AccessFlags::W_OK).is_err() {
             let finding = Finding::new(TOPIC, Status::Note, "You may not open /dev/kfd, so cannot compute on AMD GPUs");
             findings.push(finding.remedy("sudo usermod -aG render,video $USER  # then log in again"));
@@ -135,9 +136,14 @@ pub fn examine(root: &Path, libraries: &Libraries) -> Vec<Finding> {
     };
     findings.extend(cards.iter().filter(is_debugged).filter_map(Card::display));
     if findings.is_empty() {
-        findings.push(Finding::new(TOPIC, Status::Ok, "None. OpenCL, SYCL and OpenMP run on the built-in GPU"));
+        findings.push(Finding::new(TOPIC, Status::Ok, "None. OpenCL, SYCL, OpenMP and HIP run on the built-in GPU"));
     }
     findings
+}
+
+/// Whether HIP programs would run on an AMD GPU, and not on the built-in one.
+pub fn has_amd_debugger() -> bool {
+    Path::new("/").join(AMD_COMPUTE).exists() && can_load(AMD_LIBRARY)
 }
 
 fn nvidia(libraries: &Libraries) -> Finding {

@@ -9,6 +9,7 @@ use lanescope_target::ImageData;
 use lanescope_target::Vendor;
 
 use crate::device_code::{DeviceCode, Kind, load};
+use crate::gpus::has_amd_debugger;
 use crate::machine::Changes;
 use crate::{Finding, Status, quoted};
 
@@ -40,7 +41,7 @@ pub fn examine(path: &Path, changes: &Changes) -> Vec<Finding> {
     let mut findings = vec![runtime(libraries.as_ref().map_or(&[], |libraries| &libraries.names), facts.needs_cuda)];
     findings.push(libraries.map_or_else(|finding| finding, |libraries| libraries.finding()));
     findings.push(host_code(path));
-    findings.extend(device_code.iter().map(kernels));
+    findings.extend(device_code.iter().map(|code| kernels(code, has_amd_debugger())));
     findings
 }
 
@@ -121,7 +122,7 @@ fn host_code(path: &Path) -> Finding {
     }
 }
 
-fn kernels(code: &DeviceCode) -> Finding {
+fn kernels(code: &DeviceCode, has_amd_debugger: bool) -> Finding {
     let architectures: Vec<_> = code.architectures.iter().map(String::as_str).collect();
     let start = if architectures.is_empty() { String::new() } else { format!("For {}. ", architectures.join(", ")) };
     let flags = if code.kind == Kind::Cuda { "-g -G" } else { "-g -O0" };
@@ -130,7 +131,8 @@ fn kernels(code: &DeviceCode) -> Finding {
         return Finding::new("device code", Status::Warning, format!("{start}The built-in GPU runs only SPIR-V"))
             .remedy("-fsycl-targets=spir64  # or -fopenmp-targets=spir64; build it again with this");
     }
-    if code.kind == Kind::Hip && !architectures.is_empty() && !architectures.iter().any(|name| is_simulated(name)) {
+    let needs_hardware = !architectures.is_empty() && !architectures.iter().any(|name| is_simulated(name));
+    if code.kind == Kind::Hip && needs_hardware && !has_amd_debugger {
         return Finding::new(
             "device code",
             Status::Error,
