@@ -213,6 +213,37 @@ def test_a_wrapper_script_leads_to_the_program(dap, tmp_path, last):
 
 
 @pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{calls}; true", "no code that was loaded was built from this file with -g"),
+        ("{bare}; true", "started no program, and loaded no library, that has debug info for it"),
+        ("exec {bare}", "calls-nodebug has no debug info"),
+    ],
+    ids=["another program", "no debug info", "exec"],
+)
+def test_a_missed_breakpoint_does_not_blame_the_shell(dap, line, cause):
+    script = line.format(calls=host("calls").path, bare=host("calls-nodebug").path)
+    dap.launch(replace(SPIN, path=Path("/bin/sh")).with_args("-c", script))
+    dap.break_at("spin")
+    assert dap.run_to_exit() == 0
+    assert cause in dap.console() and "sh has no debug info" not in dap.console()
+
+
+@pytest.mark.parametrize("how", ["exec", "restart"])
+def test_a_data_breakpoint_ends_with_its_program_and_says_so(dap, how):
+    dap.run_to(host("spawn", "exec", host("calls").path), "exec")
+    info = dap.request("dataBreakpointInfo", name="argv[1]", frameId=dap.frame_id())
+    (watch,) = dap.request("setDataBreakpoints", breakpoints=[{"dataId": info["dataId"]}])["breakpoints"]
+    assert watch["verified"]
+    if how == "restart":
+        dap.request("restart")
+    else:
+        assert dap.continue_to_exit() == 0
+        assert "argv[1] is no longer watched, because another program" in dap.console()
+    assert not dap.latest(watch)["verified"]
+
+
+@pytest.mark.parametrize(
     "launcher",
     [("timeout", "600"), (sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))")],
     ids=["timeout", "python"],

@@ -4,8 +4,10 @@ A moment is a number of requests. The kill follows the last one at once, so it r
 """
 
 import contextlib
+import json
 import os
 import random
+import select
 import signal
 import subprocess
 from pathlib import Path
@@ -14,7 +16,7 @@ import pytest
 
 from harness.client import has_ended
 from harness.debugger import Debugger
-from harness.paths import PATIENCE_SECONDS
+from harness.paths import LANESCOPE, PATIENCE_SECONDS
 from harness.programs import REDUCE, host
 
 SEED = int(os.environ.get("LANESCOPE_FUZZ_SEED", "1"))
@@ -128,3 +130,42 @@ def test_a_program_that_was_attached_to_runs_on_unpatched(tmp_path, victim, mome
             assert program.wait(PATIENCE_SECONDS) == -signal.SIGTERM
         finally:
             program.kill()
+
+
+def test_an_attached_program_is_freed_when_an_editor_that_reads_nothing_kills_the_server():
+    def frame(seq, command, arguments):
+        body = json.dumps({"seq": seq, "type": "request", "command": command, "arguments": arguments}).encode()
+        return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    spin = host("spin")
+    with contextlib.ExitStack() as stack:
+        program = stack.enter_context(subprocess.Popen([spin.path], stdout=subprocess.PIPE))
+        stack.callback(program.kill)
+        assert program.stdout and program.stdout.readline()
+        before = code_of(program.pid)
+        server = stack.enter_context(
+            subprocess.Popen([LANESCOPE, "dap"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        stack.callback(server.kill)
+        assert server.stdin and server.stdout
+        log_point = {"line": spin.line("spin"), "logMessage": "x" * (4 << 20)}
+        requests = [
+            ("initialize", {"adapterID": "lanescope"}),
+            ("attach", {"pid": program.pid, "gpu": "none"}),
+            ("setBreakpoints", {"source": {"path": str(spin.source)}, "breakpoints": [log_point]}),
+            ("configurationDone", {}),
+        ]
+        server.stdin.write(b"".join(frame(seq, *request) for seq, request in enumerate(requests, 1)))
+        server.stdin.flush()
+        heard = b""
+        while b"xxxx" not in heard:
+            assert select.select([server.stdout], [], [], PATIENCE_SECONDS)[0]
+            heard += os.read(server.stdout.fileno(), 4096) or pytest.fail(f"the server ended: {heard!r}")
+        # Each of these needs an answer, for which the unread lines leave no room.
+        server.stdin.write(b"".join(frame(seq, "setBreakpoints", requests[2][1]) for seq in range(5, 8)))
+        server.stdin.flush()
+        server.terminate()
+        server.wait(PATIENCE_SECONDS)
+        assert code_of(program.pid) == before
+        program.terminate()
+        assert program.wait(PATIENCE_SECONDS) == -signal.SIGTERM

@@ -112,6 +112,14 @@ def test_a_dropped_link_ends_the_run_and_leaves_nothing_behind(sshd, far, how):
     far.request("disconnect")
 
 
+def test_disconnect_does_not_wait_for_a_link_that_has_died(sshd, far):
+    far.run_to(TRANSFORM, "odd", remote=THERE | {"timeout": 3600})
+    sshd.freeze()
+    far.request("disconnect")
+    assert "does not answer" in far.console()
+    sshd.cut()
+
+
 def test_a_dropped_link_frees_an_attached_program(sshd, far):
     spin = far.program = host("spin")
     with subprocess.Popen([spin.path], stdout=subprocess.PIPE) as process:

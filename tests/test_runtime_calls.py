@@ -8,7 +8,7 @@ import pytest
 from harness import hip
 from harness.debugger import number
 from harness.paths import BUILT, FIXTURES
-from harness.programs import CALLBACK, FAILED_LAUNCH, POCL, TRANSFORM, TRANSFORMED, Program, execute, stdout_of
+from harness.programs import CALLBACK, FAILED_LAUNCH, POCL, TRANSFORM, TRANSFORMED, Program, execute, kernel, stdout_of
 
 WRAPPED = replace(
     CALLBACK,
@@ -73,6 +73,15 @@ def test_a_host_frame_browses_the_live_objects_and_reads_a_buffer(dap, keys):
     assert (dap.elements(source), dap.elements(result)) == (list(range(100, 164)), TRANSFORMED)
     assert "copy" in dap.refusal("setVariable", variablesReference=result["variablesReference"], name="[0]", value="1")
     assert dap.continue_to_exit() == 0
+
+
+def test_in_non_stop_mode_an_open_buffer_keeps_its_contents_when_another_is_opened(dap):
+    program = kernel("large", "large", "16 16 int:1024 int:1024 int=1024")
+    dap.run_to(program, "host-after", nonStop=True)
+    big, out = (dap.children(it)["as int"] for it in dap.children(dap.scope("GPU Objects")["Buffers"]).values())
+    opened = dap.children(big)["[0..255]"]
+    assert dap.elements(dap.children(out)["[0..255]"])[:16] == [3 * item for item in range(16)]
+    assert dap.elements(opened)[:16] == list(range(16))
 
 
 def test_a_call_that_has_begun_is_listed_as_not_returned(dap):

@@ -36,6 +36,7 @@ async fn session() -> Result<(), String> {
     let lanescope = crate::executable::path()?;
     let stop = format!("break {BUILD_FOLDER}/{KERNEL_SOURCE}:{} if id == {WATCHED}", line_in_odd_branch());
     let mut command = tokio::process::Command::new(&lanescope);
+    crate::os::tied_to_this_thread(command.as_std_mut());
     command.args(["debug", "--batch", "--set=gpu=builtin", "--set=console=internalConsole"]);
     command.args([&stop, "run", "print element", "continue"].map(|line| format!("--ex={line}")));
     command.arg(&lanescope).arg("patient").stdin(Stdio::null()).kill_on_drop(true);

@@ -14,7 +14,7 @@ pub use peer::check_unix;
 
 use crate::os;
 use crate::print::say;
-use crate::transport::{Address, block_on, watch_termination};
+use crate::transport::{Address, block_on};
 
 enum Listener {
     Tcp(TcpListener),
@@ -77,7 +77,7 @@ fn remove_abandoned(path: &Path) -> io::Result<()> {
 /// Serves until a termination signal, which also ends the sessions.
 pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
     let serve = async {
-        let terminated = watch_termination()?;
+        let terminated = os::asked_to_end()?;
         let (listener, bound) = Listener::bind(address).await?;
         say!("Listening on {bound}");
         let accept = async {

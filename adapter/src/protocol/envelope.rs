@@ -5,6 +5,9 @@ use serde_json::{Map, Value, json};
 /// A message's number. Each side counts its own.
 pub type Seq = i64;
 
+/// The reason that the protocol fixes for a request that was given up.
+pub const CANCELLED: &str = "cancelled";
+
 /// A message from the other side.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Incoming {

@@ -13,7 +13,7 @@ pub use dap::requests::*;
 pub use dap::types::*;
 #[cfg(test)]
 pub use dap::{events::*, responses::*};
-pub use envelope::{Incoming, Outgoing, Seq};
+pub use envelope::{CANCELLED, Incoming, Outgoing, Seq};
 // These hide the crate's types of the same names.
 pub use replaced::{
     Breakpoint, BreakpointEventBody, BreakpointReason, InitializeArguments, SetBreakpointsResponse, SetValueResponse,

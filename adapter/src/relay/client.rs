@@ -4,13 +4,14 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tokio::time::{Duration, Instant, sleep_until};
 
 use super::Link;
-use crate::protocol::{Incoming, Seq};
+use crate::protocol::{CANCELLED, Incoming, Seq};
 use crate::transport::Outbox;
 
-/// The protocol fixes this message.
-const CANCELLED: &str = "cancelled";
+/// How long the answer to `disconnect` is waited for. A link that has died can take a minute to show it.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 /// What a relay changes in the messages that it passes on.
 pub trait Translator {
@@ -158,10 +159,14 @@ impl Client {
         link.outbox.request("initialize", self.abilities.clone());
         let start = link.outbox.request(&self.command, keys);
         asked.extend(self.start.map(|seq| (start, (seq, self.command.clone()))));
+        let mut deadline = None;
         let ending = loop {
             let ending = tokio::select! {
                 message = self.next() => match message {
                     Some(message) => {
+                        if matches!(&message, Incoming::Request { command, .. } if command == "disconnect") {
+                            deadline.get_or_insert(Instant::now() + FAREWELL);
+                        }
                         self.pass_to_server(message, &link.outbox, (&mut asked, &mut asking), translator);
                         None
                     }
@@ -171,6 +176,10 @@ impl Client {
                     Some(message) => self.pass_to_client(message, &link.outbox, (&mut asked, &mut asking), translator),
                     None => Some(Ending::LinkLost),
                 },
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    self.outbox.announce("The server beside the program does not answer. It ends when it finds the link closed.");
+                    Some(Ending::ClientLeft)
+                }
             };
             if let Some(ending) = ending {
                 break ending;

@@ -18,11 +18,14 @@ use crate::protocol::{
 pub struct Targets {
     known: HashMap<String, DataTarget>,
     last_id: u64,
+    /// The ids of the data breakpoints that the client has.
+    set: Vec<i64>,
 }
 
 impl Targets {
     pub fn clear(&mut self) {
         self.known.clear();
+        self.set.clear();
     }
 }
 
@@ -76,14 +79,29 @@ impl Server {
         });
         let requests: Vec<_> = requests.collect();
         let mut statuses = self.session.set_data_breakpoints(requests.iter().flatten().cloned().collect()).into_iter();
-        let stale = || Breakpoint {
-            message: Some("This memory belonged to an earlier run. Set the data breakpoint again.".to_owned()),
-            reason: Some(BreakpointReason::Failed),
-            ..Default::default()
-        };
         let answer = |request: &Option<DataRequest>| {
             request.as_ref().and_then(|_| statuses.next()).map_or_else(stale, |status| self.dap_breakpoint(&status))
         };
-        Ok(encode(SetBreakpointsResponse { breakpoints: requests.iter().map(answer).collect() }))
+        let breakpoints: Vec<_> = requests.iter().map(answer).collect();
+        self.data_targets.set = breakpoints.iter().filter_map(|breakpoint| breakpoint.id).collect();
+        Ok(encode(SetBreakpointsResponse { breakpoints }))
+    }
+
+    /// After a restart, an editor would go on showing them as set.
+    pub(super) fn retire_data_breakpoints(&self) {
+        for id in &self.data_targets.set {
+            self.send(
+                "breakpoint",
+                json!({"reason": "changed", "breakpoint": Breakpoint { id: Some(*id), ..stale() }}),
+            );
+        }
+    }
+}
+
+fn stale() -> Breakpoint {
+    Breakpoint {
+        message: Some("This memory belonged to an earlier run. Set the data breakpoint again.".to_owned()),
+        reason: Some(BreakpointReason::Failed),
+        ..Default::default()
     }
 }

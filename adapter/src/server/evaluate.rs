@@ -51,9 +51,7 @@ impl Server {
 
     /// Also says whether it made a call.
     pub(super) fn value_with_calls(&mut self, at: FrameRef, expression: &Expression) -> Result<(Value, bool)> {
-        let outcome = self.session.evaluate_with_calls(at, expression, &|| self.progress.check().is_err());
-        self.progress.check()?;
-        Ok(outcome?)
+        Ok(self.session.evaluate_with_calls(at, expression, &|| self.progress.must_end())?)
     }
 
     pub(super) fn set_expression(&mut self, arguments: SetExpressionArguments) -> Reply {

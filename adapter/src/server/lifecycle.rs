@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::capabilities::capabilities;
 use super::{Reply, Result, Server};
 use crate::config::{Console, LaunchConfig, Request, Target};
-use crate::protocol::{CancelArguments, DisconnectArguments, InitializeArguments, PathFormat, Seq};
+use crate::protocol::{CANCELLED, CancelArguments, DisconnectArguments, InitializeArguments, PathFormat, Seq};
 
 #[derive(Default)]
 pub struct Startup {
@@ -62,7 +62,8 @@ impl Server {
         if had_program {
             self.end_run();
         }
-        let started = self.launch(config);
+        let started =
+            self.launch(config).and_then(|()| self.progress.ensure_wanted().inspect_err(|_| self.session.end()));
         if started.is_ok() {
             (self.startup.accepted, self.startup.waiting) =
                 (Some((request, arguments)), Some((seq, command.to_owned())));
@@ -81,6 +82,7 @@ impl Server {
             self.send("thread", json!({"reason": "exited", "threadId": self.roster.id(thread)}));
         }
         self.session.modules().iter().for_each(|module| self.send_module("removed", module));
+        self.retire_data_breakpoints();
         self.session.end();
         self.forget_run();
     }
@@ -172,7 +174,7 @@ impl Server {
     }
 
     pub(super) fn terminate(&mut self) -> Reply {
-        self.fail_start("cancelled".to_owned());
+        self.fail_start(CANCELLED.to_owned());
         self.handles.clear();
         self.session.terminate()?;
         if !self.session.has_program() {
@@ -183,7 +185,7 @@ impl Server {
     }
 
     pub(super) fn disconnect(&mut self, arguments: DisconnectArguments) -> Reply {
-        self.fail_start("cancelled".to_owned());
+        self.fail_start(CANCELLED.to_owned());
         self.session.leave(arguments.terminate_debuggee)?;
         Ok(Value::Null)
     }
@@ -192,7 +194,7 @@ impl Server {
         if let Some(request) = arguments.request_id {
             self.progress.settle(request);
             if self.startup.waiting.as_ref().is_some_and(|(seq, _)| *seq == request) {
-                self.fail_start("cancelled".to_owned());
+                self.fail_start(CANCELLED.to_owned());
             }
         }
         Ok(Value::Null)

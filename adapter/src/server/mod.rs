@@ -111,7 +111,7 @@ impl Server {
                 Ok(None) | Err(TryRecvError::Disconnected) => return,
                 Err(TryRecvError::Empty) => false,
             };
-            let task = self.progress.begin("Reading debug info", None);
+            let task = self.progress.begin_events();
             let event = self.session.poll();
             drop(task);
             match event {
@@ -124,12 +124,14 @@ impl Server {
     }
 
     fn answer(&mut self, seq: Seq, command: &str, arguments: Value) {
-        let task = self.progress.begin(progress::title(command), Some(seq));
+        let task = self.progress.begin_request(seq, command);
         self.session.hold();
-        let reply = self.progress.check().and_then(|()| match command {
+        let reply = self.progress.ensure_wanted().and_then(|()| match command {
             "launch" | "attach" | "restart" => self.open(seq, command, arguments).map(|()| None),
             _ => self.dispatch(command, arguments).map(Some),
         });
+        // Work that was cut short fails in words of its own.
+        let reply = reply.or_else(|refusal| self.progress.ensure_wanted().and(Err(refusal)));
         drop(task);
         // A program's start is answered when the program is ready.
         if let Some(reply) = reply.transpose() {

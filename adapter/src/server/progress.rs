@@ -8,11 +8,14 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde_json::json;
 
 use super::Result;
-use crate::protocol::{Incoming, Seq};
+use crate::protocol::{CANCELLED, Incoming, Seq};
 use crate::transport::Outbox;
 
-/// Work that ends sooner shows nothing.
+/// Work that ends sooner shows nothing, and gives way only to its own `cancel`.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// Long work gives way to these.
+const URGENT: [&str; 4] = ["pause", "terminate", "restart", "disconnect"];
+const READING: &str = "Reading debug info";
 
 #[derive(Clone)]
 pub struct Progress(Arc<Shared>);
@@ -29,11 +32,14 @@ struct State {
     last_id: u64,
     /// Requests for which a `cancel` is on its way to the server.
     cancelled: HashSet<Seq>,
+    /// How many urgent requests are on their way. The end of the input is one for good.
+    urgent: usize,
 }
 
 struct Work {
     title: &'static str,
     request: Option<Seq>,
+    can_be_cancelled: bool,
     began: Instant,
     is_shown: bool,
     is_cancelled: bool,
@@ -41,14 +47,6 @@ struct Work {
 
 /// The work ends when this is dropped.
 pub struct Task(Progress);
-
-pub fn title(command: &str) -> &'static str {
-    match command {
-        "launch" | "attach" | "restart" => "Loading the program",
-        "setBreakpoints" | "setFunctionBreakpoints" | "stackTrace" | "loadedSources" => "Reading debug info",
-        _ => "Reading the program's state",
-    }
-}
 
 impl Progress {
     pub fn new(outbox: Outbox) -> Self {
@@ -61,45 +59,64 @@ impl Progress {
         std::thread::spawn(move || shared.watch());
     }
 
-    pub fn begin(&self, title: &'static str, request: Option<Seq>) -> Task {
+    pub fn begin_request(&self, seq: Seq, command: &str) -> Task {
+        self.0.state.lock().urgent -= usize::from(URGENT.contains(&command));
+        match command {
+            "launch" | "attach" | "restart" => self.begin("Loading the program", Some(seq), true),
+            "setBreakpoints" | "setFunctionBreakpoints" | "loadedSources" => self.begin(READING, Some(seq), false),
+            _ => self.begin("Reading the program's state", Some(seq), true),
+        }
+    }
+
+    /// For taking in what the program has done, which may be to load a library.
+    pub fn begin_events(&self) -> Task {
+        self.begin(READING, None, false)
+    }
+
+    fn begin(&self, title: &'static str, request: Option<Seq>, can_be_cancelled: bool) -> Task {
         let mut state = self.0.state.lock();
         let is_cancelled = request.is_some_and(|seq| state.cancelled.contains(&seq));
         state.last_id += 1;
-        state.work = Some(Work { title, request, began: Instant::now(), is_shown: false, is_cancelled });
+        state.work =
+            Some(Work { title, request, can_be_cancelled, began: Instant::now(), is_shown: false, is_cancelled });
         self.0.has_work.notify_one();
         Task(self.clone())
     }
 
-    /// Long work calls this between its chunks.
+    /// Long work asks this between its chunks. Once it holds, the work counts as cancelled.
+    pub fn must_end(&self) -> bool {
+        let State { work: Some(work), urgent, .. } = &mut *self.0.state.lock() else { return false };
+        work.is_cancelled |= *urgent > 0 && work.began.elapsed() > PATIENCE;
+        work.is_cancelled
+    }
+
+    /// Fails if the work [must end](Self::must_end).
     pub fn check(&self) -> Result<()> {
-        // The protocol fixes this message.
-        if self.0.state.lock().work.as_ref().is_some_and(|work| work.is_cancelled) {
-            Err("cancelled".into())
-        } else {
-            Ok(())
-        }
+        if self.must_end() { Err(CANCELLED.into()) } else { Ok(()) }
+    }
+
+    /// Fails if the work has been cancelled, but not for an urgent request that only waits.
+    pub fn ensure_wanted(&self) -> Result<()> {
+        let is_cancelled = self.0.state.lock().work.as_ref().is_some_and(|work| work.is_cancelled);
+        if is_cancelled { Err(CANCELLED.into()) } else { Ok(()) }
     }
 
     /// Sees each message as it is read, ahead of the server. `None` is the end of the input.
     pub fn overhear(&self, message: Option<&Incoming>) {
         let state = &mut *self.0.state.lock();
-        let running = state.work.as_ref().and_then(|work| work.request);
-        let ends_work = match message {
+        match message {
             Some(Incoming::Request { command, arguments, .. }) if command == "cancel" => {
                 let request = arguments["requestId"].as_i64();
                 state.cancelled.extend(request);
-                request.is_some() && request == running
-                    || arguments["progressId"].as_str() == Some(&state.last_id.to_string())
+                let names_progress = arguments["progressId"].as_str() == Some(&state.last_id.to_string());
+                if let Some(work) = &mut state.work {
+                    work.is_cancelled |= names_progress || request.is_some() && request == work.request;
+                }
             }
-            Some(Incoming::Request { command, .. }) if command == "disconnect" => self.is_long(state),
-            None => self.is_long(state),
-            Some(_) => false,
-        };
-        state.work.iter_mut().for_each(|work| work.is_cancelled |= ends_work);
-    }
-
-    fn is_long(&self, state: &State) -> bool {
-        state.work.as_ref().is_some_and(|work| work.began.elapsed() > PATIENCE)
+            Some(Incoming::Request { command, .. }) => state.urgent += usize::from(URGENT.contains(&command.as_str())),
+            Some(_) => {}
+            None => state.urgent += 1,
+        }
     }
 
     /// The `cancel` for this request has reached the server, so the request itself has been dealt with.
@@ -125,7 +142,7 @@ impl Shared {
                 }
                 Some(work) => {
                     work.is_shown = true;
-                    let mut body = json!({"progressId": id.to_string(), "title": work.title, "cancellable": work.request.is_some()});
+                    let mut body = json!({"progressId": id.to_string(), "title": work.title, "cancellable": work.can_be_cancelled});
                     work.request.into_iter().for_each(|request| body["requestId"] = request.into());
                     self.outbox.event("progressStart", body);
                 }

@@ -223,7 +223,9 @@ impl Server {
                 ..Default::default()
             }
         };
-        let frames: Vec<_> = page(arguments.start_frame, arguments.levels, stack.frames.len()).map(describe).collect();
+        let depths = page(arguments.start_frame, arguments.levels, stack.frames.len());
+        let frames: Vec<_> =
+            depths.map(|depth| self.progress.check().map(|()| describe(depth))).collect::<Result<_>>()?;
         Ok(encode(json!({"stackFrames": frames, "totalFrames": stack.is_whole.then_some(stack.frames.len())})))
     }
 }

@@ -23,8 +23,10 @@ pub use outbox::Outbox;
 use crate::os;
 use crate::protocol::Incoming;
 
-/// How long the server has to wind up after a termination signal.
-const GRACE: Duration = Duration::from_secs(3);
+/// How long the client has to read our last messages after a termination signal.
+const CLIENTS_GRACE: Duration = Duration::from_secs(3);
+/// How long the server then has to finish work that it cannot break off, and to free an attached program of its traps.
+const SERVERS_GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -45,7 +47,7 @@ pub fn serve_stdio<F: FnMut(Option<Incoming>) + Send + 'static>(
     start: impl FnOnce(Outbox) -> (F, JoinHandle<()>),
 ) -> Result<(), Error> {
     block_on(async {
-        let terminated = watch_termination()?;
+        let terminated = os::asked_to_end()?;
         let outbox = Outbox::default();
         let (deliver, server) = start(outbox.clone());
         // `Stdout` would write a message's header by itself, at its line end.
@@ -67,17 +69,23 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
-pub fn watch_termination() -> std::io::Result<impl Future<Output = ()>> {
-    let asked = os::asked_to_end()?;
+/// Passes `asked` on, and then sees to it that the process ends, whatever holds it up.
+fn enforce(
+    asked: impl Future<Output = ()> + Send + 'static,
+    outbox: Outbox,
+    server_ended: oneshot::Receiver<()>,
+) -> impl Future<Output = ()> {
     let (notify, notified) = oneshot::channel();
     tokio::spawn(async move {
         asked.await;
         let _ = notify.send(());
-        // A client that has stopped reading would otherwise keep us waiting for ever.
-        tokio::time::sleep(GRACE).await;
+        tokio::time::sleep(CLIENTS_GRACE).await;
+        // The server may be waiting for a client that has stopped reading.
+        outbox.close();
+        let _ = tokio::time::timeout(SERVERS_GRACE, server_ended).await;
         std::process::exit(1);
     });
-    Ok(async { drop(notified.await) })
+    async { drop(notified.await) }
 }
 
 async fn serve(
@@ -86,8 +94,10 @@ async fn serve(
     outbox: Outbox,
     deliver: impl FnMut(Option<Incoming>) + Send + 'static,
     server: JoinHandle<()>,
-    terminated: impl Future<Output = ()>,
+    terminated: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(), Error> {
+    let (serving, server_ended) = oneshot::channel();
+    let terminated = enforce(terminated, outbox.clone(), server_ended);
     let mut writer = on_own_thread(outbox.clone().write_to(output));
     // The reader cannot be stopped, so this is taken from it at the end.
     let deliver = Arc::new(Mutex::new(Some(deliver)));
@@ -98,6 +108,7 @@ async fn serve(
     let closer = outbox.clone();
     let ended = tokio::task::spawn_blocking(move || {
         let panicked = server.join().is_err();
+        drop(serving);
         if panicked {
             closer.announce(&Error::ServerPanicked.to_string());
             closer.event("terminated", json!({}));

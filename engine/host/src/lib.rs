@@ -28,6 +28,6 @@ pub use dump::{Core, is_core};
 pub use error::LaunchError;
 pub use mapped::mapped_images;
 pub use os::doorbell::Doorbell;
-pub use process::Process;
+pub use process::{Process, is_wrapper};
 pub use signals::SignalAction;
 pub use start::{Launch, ProgramFacts, TerminalLaunch, inspect_program, run_launcher};

@@ -10,13 +10,21 @@ use crate::{Side, Source, Sources};
 
 const MAX_NAMED_KERNELS: usize = 5;
 
+/// An executable, in rising order of what it tells about the user's code.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Program {
+    /// A shell, an interpreter or a tool of the system, which the user has not built.
+    Wrapper(String),
+    Bare(String),
+    WithDebugInfo,
+}
+
 /// What is known of the run as a whole.
 #[derive(Default)]
 pub struct Circumstances {
     pub has_gpu: bool,
     pub missing_library: Option<String>,
-    /// The executable's name, if it has no debug info.
-    pub bare_program: Option<String>,
+    pub program: Option<Program>,
     pub has_device_code: bool,
     pub has_bare_device_code: bool,
     pub kernels_run: BTreeSet<String>,
@@ -73,9 +81,12 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
             _ => "it was never reached".to_owned(),
         };
     }
-    let in_kernel_file =
-        matches!(&breakpoint.request.location, Location::Line(Source::File(file), _) if is_kernel_file(file));
-    match (&clues.namesake, &run.bare_program) {
+    let file = match &breakpoint.request.location {
+        Location::Line(Source::File(file), _) => Some(file),
+        _ => None,
+    };
+    let in_kernel_file = file.is_some_and(|file| is_kernel_file(file));
+    match (&clues.namesake, &run.program) {
         _ if clues.has_lines_only => {
             "there is no code on that line in this build, which has lines only; build with -g -O0, or -G for nvcc"
                 .to_owned()
@@ -86,10 +97,17 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
                 .to_owned()
         }
         _ if clues.file_has_code => {
-            "there is no code on that line, or it was optimised away; build with -O0".to_owned()
+            let aside = if run.has_device_code { "" } else { ". If it is in a kernel, no device code was loaded" };
+            format!("there is no code on that line, or it was optimised away; build with -O0{aside}")
         }
         (Some(other), _) => {
             format!("the program was built from {}; if that is this file, set `sourceMap`", other.display())
+        }
+        _ if in_kernel_file && file.is_some_and(|file| !file.exists()) => {
+            "there is no such file; give its path".to_owned()
+        }
+        _ if file.is_some_and(|file| file.extension() == Some("py".as_ref())) => {
+            format!("Python's own lines do not stop, only those of a kernel in the file, and {}", kernels_run(run))
         }
         _ if run.has_bare_device_code => BARE_KERNELS.to_owned(),
         _ if in_kernel_file && !run.has_gpu => OTHER_DEVICE.to_owned(),
@@ -97,7 +115,10 @@ fn why_unreached(breakpoint: &Breakpoint, sources: &Sources, run: &Circumstances
         _ if in_kernel_file && sources.has_texts() => {
             format!("no kernel that the program built has the text of this file, and {}", kernels_run(run))
         }
-        (_, Some(program)) if !in_kernel_file => format!("{program} has no debug info; build it with -g"),
+        (_, Some(Program::Bare(name))) if !in_kernel_file => format!("{name} has no debug info; build it with -g"),
+        (_, Some(Program::Wrapper(name))) if !in_kernel_file => {
+            format!("{name} started no program, and loaded no library, that has debug info for it; build yours with -g")
+        }
         _ => match breakpoint.request.location {
             Location::Line(..) => "no code that was loaded was built from this file with -g".to_owned(),
             Location::Function(_) => "no code that was loaded has a function of this name".to_owned(),

@@ -17,7 +17,7 @@ use lanescope_target::{Dim3, ModuleId, Pc};
 use breakpoint::Breakpoint;
 use data::DataBreakpoint;
 pub use data::{DataRequest, DataTarget};
-pub(crate) use explain::Circumstances;
+pub(crate) use explain::{Circumstances, Program};
 pub(crate) use ledger::{Accessed, Hit, Ledger};
 use trap::{Owner, Trap};
 
@@ -28,14 +28,14 @@ use crate::{Side, Source, SourcePoint, Sources};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BreakpointId(pub u32);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     Line(Source, u32),
     Function(String),
     Instruction(Pc),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BreakpointRequest {
     pub location: Location,
     pub condition: Option<String>,
@@ -123,16 +123,19 @@ impl Breakpoints {
         debuggee: &Debuggee,
         sources: &Sources,
     ) -> Vec<BreakpointId> {
-        let mut old: Vec<_> = self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).collect();
-        let add = |request: BreakpointRequest| {
+        let mut old: BTreeMap<_, _> = self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).collect();
+        let mut by_request: HashMap<BreakpointRequest, Vec<BreakpointId>> = HashMap::new();
+        for old in old.values().rev().filter(|old| old.awaited == awaited) {
             // Editors send a breakpoint back on the line that it moved to.
-            let is_same = |old: &Breakpoint| {
-                let moved = old.status(sources).point.map(|point| Location::Line(point.source, point.line));
-                let location = moved.filter(|moved| *moved == request.location).unwrap_or(old.request.location.clone());
-                old.awaited == awaited && BreakpointRequest { location, ..old.request.clone() } == request
-            };
-            let (id, breakpoint) = match old.iter().position(|(_, old)| is_same(old)) {
-                Some(index) => old.remove(index),
+            let moved = old.status(sources).point.map(|point| Location::Line(point.source, point.line));
+            for location in moved.into_iter().chain([old.request.location.clone()]) {
+                by_request.entry(BreakpointRequest { location, ..old.request.clone() }).or_default().push(old.id);
+            }
+        }
+        let add = |request: BreakpointRequest| {
+            let mut same = by_request.get_mut(&request).into_iter().flat_map(|ids| std::iter::from_fn(|| ids.pop()));
+            let (id, breakpoint) = match same.find_map(|id| old.remove_entry(&id)) {
+                Some(kept) => kept,
                 None => {
                     self.last_id += 1;
                     let mut new = Breakpoint::new(BreakpointId(self.last_id), group.clone(), request, awaited);

@@ -1,5 +1,6 @@
 //! Reading a halted program. What is read once is kept until anything moves.
 
+mod array;
 mod data;
 mod describe;
 mod lanes;

@@ -79,7 +79,7 @@ impl Inspector<'_> {
         let stacks = match state.call_stacks(wave.id) {
             Some(known) => known.iter().map(|at| stack(at.lanes, frames_of(modules, at), true)).collect(),
             None => {
-                let limit = if wanted < FIRST_FRAMES { FIRST_FRAMES } else { MAX_FRAMES };
+                let limit = wanted.saturating_mul(2).clamp(FIRST_FRAMES, MAX_FRAMES);
                 let frames = unwind(modules, state, wave, limit);
                 let is_whole = frames.len() < limit || limit == MAX_FRAMES;
                 vec![stack(wave.live, frames, is_whole)]

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 pub use lanescope_builtin::Builtin;
 use lanescope_host::{Core, LaunchError, Process, TerminalLaunch, is_core};
-pub use lanescope_host::{Doorbell, Launch, SignalAction, inspect_program, mapped_images, run_launcher};
+pub use lanescope_host::{Doorbell, Launch, SignalAction, inspect_program, is_wrapper, mapped_images, run_launcher};
 use lanescope_target::{Device, Host, Vendor};
 
 use crate::{Error, Options, Result};

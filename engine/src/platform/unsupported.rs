@@ -47,6 +47,10 @@ pub fn run_launcher(_: &Path) -> Result<Infallible> {
     refuse()
 }
 
+pub fn is_wrapper(_: &str) -> bool {
+    false
+}
+
 pub fn mapped_images(_: u32) -> Vec<Image> {
     Vec::new()
 }

@@ -18,6 +18,7 @@ const CALL_PATIENCE: Duration = Duration::from_secs(5);
 impl Session {
     pub fn write(&mut self, Focus { thread, lane }: Focus, writes: &[Write]) -> Result<()> {
         self.inspect()?.wave(thread)?;
+        self.outdate_copies();
         self.snapshot = Snapshot::default();
         let control = self.debuggee.control(thread.side)?;
         for write in writes {
@@ -47,6 +48,7 @@ impl Session {
         let (began, mut has_called) = (Instant::now(), false);
         while let Some(call) = self.inspector().in_frame(at, |_, scope| calling.next_call(scope))?? {
             has_called = true;
+            self.outdate_copies();
             calling.returned(self.call(at.focus.thread.side, &call, began, is_cancelled)?);
         }
         Ok((self.inspector().in_frame(at, |_, scope| calling.finish(scope).lane(at.focus.lane))?, has_called))

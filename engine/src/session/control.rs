@@ -106,7 +106,7 @@ impl Session {
     pub(super) fn set_running(&mut self) -> Result<()> {
         self.apply_parking()?;
         self.phase = Phase::Running;
-        self.run.copies.iter_mut().for_each(|copy| copy.is_current = false);
+        self.outdate_copies();
         self.run.stops.retain(|thread, _| self.run.parked.contains(thread));
         Ok(())
     }
@@ -135,7 +135,8 @@ impl Session {
             }
         }
         if self.breakpoints.tracer.has_new_traps() {
-            self.apply_tracing();
+            self.choose_traced();
+            self.plant();
         }
         if side == Side::Host && self.options.non_stop {
             return self.carry_on_singly();

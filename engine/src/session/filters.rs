@@ -22,7 +22,7 @@ impl Session {
         self.launch_condition = condition.clone().unwrap_or_default();
         self.filters = filters;
         self.apply_filters();
-        self.apply_tracing();
+        self.choose_traced();
         let throws = THROWS.iter().filter(|_| self.filters.contains(&Filter::Throw));
         self.set_breakpoints(
             Group::Throw,

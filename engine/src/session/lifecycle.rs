@@ -133,7 +133,8 @@ impl Session {
         self.halt();
         self.let_go(|_| true);
         self.set_data_breakpoints(Vec::new());
-        self.apply_tracing();
+        self.choose_traced();
+        self.plant();
         self.apply_filters();
         self.debuggee.host.as_mut().map(|host| host.terminate()).transpose()?;
         self.resume_all()
@@ -194,6 +195,7 @@ impl Session {
         }
         let before = self.breakpoints.statuses(&self.sources);
         self.drop_run();
+        self.events.retain(|event| !matches!(event, Event::Ready { .. }));
         self.announce_changes(&before);
     }
 

@@ -1,5 +1,6 @@
 //! The session: its state, and what the user can ask of it.
 
+mod buffers;
 mod causes;
 mod changes;
 mod control;
@@ -23,7 +24,7 @@ use std::task::Waker;
 use lanescope_eval::Expression;
 use lanescope_target::{Cause, Dim3, Vendor, WaveId};
 
-use crate::breakpoints::Breakpoints;
+use crate::breakpoints::{Breakpoints, Program};
 use crate::debuggee::Debuggee;
 use crate::inspect::{Snapshot, Viewpoints};
 use crate::platform::Terminal;
@@ -81,9 +82,11 @@ struct Run {
     /// The work-item that is being run to.
     awaited: Option<Dim3>,
     needs_cuda: bool,
+    /// The most telling of those that the run has been through.
+    program: Option<Program>,
     missing_library: Option<String>,
     has_many_calls: bool,
-    copies: Vec<runtime_calls::BufferCopy>,
+    copies: Vec<buffers::BufferCopy>,
     /// The first of these whose driver the program loads has its GPU debugged.
     awaited_vendors: Vec<&'static dyn Vendor>,
     /// Whose hardware or dump is being debugged.

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 
 use super::pocl::pocl_sources;
 use super::{Phase, Session};
-use crate::breakpoints::Circumstances;
+use crate::breakpoints::{Circumstances, Program};
 use crate::code::is_runtime_file;
+use crate::platform::is_wrapper;
 use crate::{BreakpointStatus, Event, Exception, Filter, ModuleInfo, Reason, Result, Side};
 
 impl Session {
@@ -37,7 +38,8 @@ impl Session {
             self.events.push_back(Event::ModuleLoaded(ModuleInfo::of(side, module)));
         }
         self.breakpoints.bind(side, &modules, &self.debuggee, &self.sources);
-        self.apply_tracing();
+        self.choose_traced();
+        self.plant();
         self.breakpoints.renew_data(side, &mut self.debuggee);
         self.run.escapes.take();
         self.announce_changes(&before);
@@ -68,13 +70,18 @@ impl Session {
         let is_bare = module.debug_level() == DebugLevel::None;
         match side {
             Side::Host if self.debuggee.modules[side].is_empty() => {
-                if is_bare && !self.options.no_debug && !module.path().is_some_and(|path| path.starts_with("/usr/bin"))
-                {
-                    self.notice(format!(
-                        "{} has no debug info. Build it with -g to stop at its own lines.",
-                        module.name()
-                    ));
+                let name = module.name().to_owned();
+                let program = match () {
+                    () if !is_bare => Program::WithDebugInfo,
+                    () if is_wrapper(&name) || module.path().is_some_and(|path| path.starts_with("/usr/bin")) => {
+                        Program::Wrapper(name)
+                    }
+                    () => Program::Bare(name),
+                };
+                if let (Program::Bare(name), false) = (&program, self.options.no_debug) {
+                    self.notice(format!("{name} has no debug info. Build it with -g to stop at its own lines."));
                 }
+                self.run.program = self.run.program.take().max(Some(program));
                 let own = module.source_files().iter().filter(|file| !is_runtime_file(file));
                 let folders: Vec<_> =
                     own.filter_map(|file| self.sources.local_path(file).parent().map(Path::to_owned)).collect();
@@ -117,14 +124,11 @@ impl Session {
 
     /// A line for each breakpoint that has not fired in this run, with the cause.
     pub fn explain_breakpoints(&self) -> Vec<String> {
-        let program = self.debuggee.modules[Side::Host].first();
         let dispatches = self.gpu().map(|gpu| gpu.dispatches()).unwrap_or_default();
         let circumstances = Circumstances {
             has_gpu: self.options.gpu != crate::GpuChoice::None,
             missing_library: self.run.missing_library.clone(),
-            bare_program: program
-                .filter(|module| module.debug_level() == DebugLevel::None)
-                .map(|module| module.name().to_owned()),
+            program: self.run.program.clone(),
             has_device_code: self.run.has_device_code,
             has_bare_device_code: self.run.has_bare_device_code,
             kernels_run: dispatches.iter().map(|progress| kernel_name(&progress.dispatch.kernel)).collect(),

@@ -1,6 +1,7 @@
 //! The commands of the debug console, which start with `/`.
 
 mod doctor;
+mod file;
 mod focus;
 mod lanes;
 mod moves;

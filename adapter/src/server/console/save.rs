@@ -1,42 +1,34 @@
 //! The commands that write files.
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use lanescope_engine::eval::{ArrayData, ElementKind, Expression, Spread, parse};
 use lanescope_engine::{FrameRef, Thread};
 
-use super::{Call, Result, Server};
+use super::{Call, Result, Server, file};
 use crate::server::variables::spread_waves;
 
 const MAX_GATHERED_BYTES: usize = 1 << 30;
 
 pub fn save(server: &mut Server, call: &Call) -> Result<String> {
-    let (text, file) = split_file(call.rest).ok_or_else(|| call.usage())?;
+    let (text, name) = split_file(call.rest).ok_or_else(|| call.usage())?;
+    let path = file::destination(server, name)?;
     let (inspector, at, expression) = (server.session.inspect()?, call.frame(server)?, parse(text)?);
+    let is_cancelled = || server.progress.must_end();
     let array = match expression.spread() {
         Some((spread, inner)) => gather(server, at, spread, &inner)?,
-        None => inspector.evaluate(at, &expression)?.array(&inspector.view(at.focus.thread)?.reader())?,
+        None => inspector.view(at.focus.thread)?.array(&inspector.evaluate(at, &expression)?, &is_cancelled)?,
     };
-    let path = path(server, file);
     let header =
         if path.extension().is_some_and(|extension| extension == "npy") { npy_header(&array) } else { Vec::new() };
-    let written = std::fs::File::create(&path)
-        .and_then(|mut file| file.write_all(&header).and_then(|()| file.write_all(&array.bytes)));
-    written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    file::write(server, &path, |append| append(&header).and_then(|()| append(&array.bytes)))?;
     let count: u64 = array.shape.iter().product();
     Ok(format!("Saved {count} elements of {} bytes to {}.", array.element_size, path.display()))
 }
 
 pub fn dump(server: &mut Server, call: &Call) -> Result<String> {
-    let file = Some(call.rest.trim_matches(['"', '\''])).filter(|file| !file.is_empty()).ok_or_else(|| call.usage())?;
-    let path = path(server, file);
+    let name = Some(call.rest.trim_matches(['"', '\''])).filter(|name| !name.is_empty()).ok_or_else(|| call.usage())?;
+    let path = file::destination(server, name)?;
     server.session.write_dump(&path)?;
     Ok(format!("Wrote {}. Open it with `attach` and `coreFile`.", path.display()))
-}
-
-fn path(server: &Server, file: &str) -> PathBuf {
-    crate::config::users_path(file, &server.startup.cwd)
 }
 
 /// The file is the last word, or what the last quotes hold.
@@ -51,13 +43,15 @@ fn split_file(text: &str) -> Option<(&str, &str)> {
 fn gather(server: &Server, at: FrameRef, spread: Spread, expression: &Expression) -> Result<ArrayData> {
     let inspector = server.session.inspect()?;
     let sweep = inspector.sweep(at, expression)?;
+    let is_cancelled = || server.progress.must_end();
     let mut whole: Option<ArrayData> = None;
     for wave in spread_waves(inspector, at.focus.thread, spread)? {
         server.progress.check()?;
         let view = inspector.view(Thread::gpu(wave.id))?;
         for cell in sweep.over(Thread::gpu(wave.id))? {
             let item = cell.item.map(|item| item.global).unwrap_or_default();
-            let part = cell.value.and_then(|value| value.array(&view.reader()).map_err(|error| error.to_string()));
+            let part =
+                cell.value.and_then(|value| view.array(&value, &is_cancelled).map_err(|error| error.to_string()));
             let part = part.map_err(|why| format!("nothing was saved, because of work-item {item}: {why}"))?;
             let whole = whole.get_or_insert_with(|| ArrayData {
                 shape: [&[0], &*part.shape].concat(),

@@ -1,8 +1,5 @@
 //! `/table` and `/picture`: what an editor's lane watch shows, as text.
 
-use std::fs::File;
-use std::io::Write;
-
 use lanescope_engine::target::Dim3;
 
 use super::lanes::expressions;
@@ -80,19 +77,19 @@ pub fn table(server: &mut Server, call: &Call) -> Result<String> {
     })
 }
 
-fn save(server: &Server, mut watch: LaneWatchArguments, file: &str) -> Result<String> {
-    let path = crate::config::users_path(file, &server.startup.cwd);
-    let cannot_write = |error| format!("cannot write {}: {error}", path.display());
-    let (mut file, mut written) = (File::create(&path).map_err(cannot_write)?, 0);
-    loop {
-        (watch.start, watch.count) = (Some(written as i64), Some(i64::MAX));
-        let page = server.watch_table(&watch)?;
-        file.write_all(page.csv(written == 0).as_bytes()).map_err(cannot_write)?;
-        written += page.rows.len();
-        if written >= page.total {
-            return Ok(format!("Saved {written} lanes to {}.", path.display()));
+fn save(server: &Server, mut watch: LaneWatchArguments, name: &str) -> Result<String> {
+    let (path, mut written) = (super::file::destination(server, name)?, 0);
+    super::file::write(server, &path, |append| {
+        loop {
+            (watch.start, watch.count) = (Some(written as i64), Some(i64::MAX));
+            let page = server.watch_table(&watch)?;
+            append(page.csv(written == 0).as_bytes())?;
+            written += page.rows.len();
+            if written >= page.total {
+                return Ok(format!("Saved {written} lanes to {}.", path.display()));
+            }
         }
-    }
+    })
 }
 
 pub fn picture(server: &mut Server, call: &Call) -> Result<String> {

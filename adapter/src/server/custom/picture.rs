@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reading, Special, mask};
 use crate::protocol::encode;
+use crate::server::progress::Progress;
 use crate::server::threads::wave_name;
 use crate::server::variables::spread_waves;
 use crate::server::{Reply, Result, Server};
@@ -104,7 +105,13 @@ impl Elements for Buffer {
 
 impl Picture {
     /// A cell that stands for a block shows the block's first NaN or infinity, so that shrinking hides none.
-    fn draw(elements: &impl Elements, size: [usize; 2], around: Option<[usize; 2]>, side: usize) -> Self {
+    fn draw(
+        elements: &impl Elements,
+        size: [usize; 2],
+        around: Option<[usize; 2]>,
+        side: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
         let span = |axis: usize| match around {
             Some(centre) => {
                 let start = centre[axis].saturating_sub(side / 2).min(size[axis].saturating_sub(side));
@@ -122,6 +129,7 @@ impl Picture {
         let mut picture = Self { size, origin, step, width, height, ..Self::default() };
         let (mut least, mut greatest) = (None::<(f64, usize)>, None::<(f64, usize)>);
         for (rows, columns) in blocks(1).flat_map(|rows| blocks(0).map(move |columns| (rows.clone(), columns))) {
+            progress.check()?;
             let (first, mut odd) = (rows.start * size[0] + columns.start, None);
             for index in rows.flat_map(|row| columns.clone().map(move |column| row * size[0] + column)) {
                 let Some(number) = elements.number(index) else { continue };
@@ -136,7 +144,7 @@ impl Picture {
             picture.cells.push(elements.reading(odd.unwrap_or(first)));
         }
         [picture.min, picture.max] = [least, greatest].map(|end| end.map(|(_, index)| elements.reading(index)));
-        picture
+        Ok(picture)
     }
 }
 
@@ -153,7 +161,7 @@ impl Server {
             return self.heat_map(at, spread, &inner, arguments.around, side);
         }
         let view = inspector.view(at.focus.thread)?;
-        let array = inspector.evaluate(at, &expression)?.array(&view.reader())?;
+        let array = view.array(&inspector.evaluate(at, &expression)?, &|| self.progress.must_end())?;
         let is_real = !matches!(array.kind, ElementKind::Complex | ElementKind::Opaque);
         if array.shape.is_empty() || !is_real || !(1..=8).contains(&array.element_size) {
             return Err("a picture needs an array of real numbers, as in `p@4096`, or `$resident(E)` for lanes".into());
@@ -168,7 +176,7 @@ impl Server {
             (None, ..) => count.isqrt().next_power_of_two(),
         };
         let columns = columns.min(count).max(1);
-        Ok(Picture::draw(&Buffer(array), [columns, count.div_ceil(columns)], arguments.around, side))
+        Picture::draw(&Buffer(array), [columns, count.div_ceil(columns)], arguments.around, side, &self.progress)
     }
 
     /// A row for each wave, and a column for each lane.
@@ -190,7 +198,7 @@ impl Server {
             readings.extend(sweep.over(thread)?.iter().map(|cell| Reading::of(&view, cell, Format::default())));
             readings.resize((row + 1) * columns, Reading::default());
         }
-        let picture = Picture::draw(&readings, [columns, waves.len()], around, side);
+        let picture = Picture::draw(&readings, [columns, waves.len()], around, side, &self.progress)?;
         let lines =
             waves.iter().skip(picture.origin[1]).step_by(picture.step[1]).take(picture.height).map(|wave| WaveLine {
                 thread_id: self.roster.id(Thread::gpu(wave.id)),

@@ -64,7 +64,7 @@ impl Server {
     }
 
     pub(super) fn contents(&mut self, at: FrameRef, object: &Object, element: &str, size: u64) -> Result<Vec<Item>> {
-        let value = self.session.read_object(at, object, element, size)?;
+        let value = self.session.read_object(at, object, element, size, &|| self.progress.must_end())?;
         // A buffer is shown through a copy, and writing that would change nothing.
         let slot = Slot { is_copy: object.kind == ObjectKind::Buffer, ..Slot::own(at, value, None) };
         values::children(self.session.inspect()?, &slot, None)

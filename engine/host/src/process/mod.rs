@@ -39,6 +39,8 @@ use thread::{Report, Thread, wave_id};
 use vigil::Vigil;
 use wrapper::Wrapper;
 
+pub use wrapper::is_wrapper;
+
 /// The program's own process, stopped and resumed as a whole unless its threads are to stop singly.
 ///
 /// ptrace answers only the thread that attached, so a `Process` stays on the thread that made it. That thread traces

@@ -42,6 +42,20 @@ enum Role {
     Launcher,
 }
 
+impl Role {
+    fn of(program: &str) -> Option<Self> {
+        match program.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.') {
+            name if SHELLS.contains(&name) => Some(Self::Shell),
+            name => LAUNCHERS.contains(&name).then_some(Self::Launcher),
+        }
+    }
+}
+
+/// Whether a program of this name is taken to start the real one.
+pub fn is_wrapper(program: &str) -> bool {
+    Role::of(program).is_some()
+}
+
 impl Wrapper {
     pub fn holds(&self, tid: Pid) -> bool {
         self.bystanders.contains(&tid)
@@ -79,12 +93,8 @@ impl Process {
 
     /// For each new program.
     pub(super) fn look_for_shell(&mut self) {
-        let name = self.program_name();
-        self.wrapper.role = match name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.') {
-            _ if matches!(self.origin, Origin::Attached) || self.wrapper.shell.is_some() => None,
-            name if SHELLS.contains(&name) => Some(Role::Shell),
-            name => LAUNCHERS.contains(&name).then_some(Role::Launcher),
-        };
+        let is_launched = !matches!(self.origin, Origin::Attached) && self.wrapper.shell.is_none();
+        self.wrapper.role = Role::of(&self.program_name()).filter(|_| is_launched);
     }
 
     fn is_searching(&self) -> bool {
