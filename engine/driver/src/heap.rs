@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::os::fd::AsFd;
+use std::sync::OnceLock;
 
 use lanescope_link::device::PAGE;
 use lanescope_link::{Allocate, Free, Placement, ShareArena, Span};
@@ -39,6 +40,7 @@ pub struct Block {
     pub span: Span,
     slot: Span,
     exposed: bool,
+    freed_by: OnceLock<Vec<u64>>,
 }
 
 impl Block {
@@ -53,7 +55,7 @@ impl Block {
         let slot = Span { address: heap.take_slot(slot_size)?, size: slot_size };
         let span = Span { address: (slot.address + slot_size / 4).next_multiple_of(alignment), size };
         heap.live.insert(span.address, size);
-        Ok(Self { span, slot, exposed: false })
+        Ok(Self { span, slot, exposed: false, freed_by: OnceLock::new() })
     }
 
     /// A block that kernels can reach, and that is blamed on the calling thread's stack.
@@ -63,13 +65,19 @@ impl Block {
         block.exposed = true;
         Ok(block)
     }
+
+    /// For a free that is queued: it is blamed on the calling thread's stack, and not on the one that performs it.
+    pub fn blame_free(&self) {
+        self.freed_by.get_or_init(os::call_stack);
+    }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         if self.exposed {
+            let stack = self.freed_by.take().unwrap_or_else(os::call_stack);
             // With the debugger gone there is nobody to tell.
-            let _ = call(Free { address: self.span.address, stack: os::call_stack() });
+            let _ = call(Free { address: self.span.address, stack });
         }
         os::discard(self.slot);
         let mut heap = process().heap.lock();

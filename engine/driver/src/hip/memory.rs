@@ -138,7 +138,7 @@ api! {
 
     fn hipFreeAsync(address: u64, stream: Stream) {
         stream.check()?;
-        let block = take(address)?;
+        let block = take(address)?.inspect(Block::blame_free);
         stream.enqueue(|| drop(block)).map(drop)
     }
 

@@ -46,7 +46,11 @@ pub extern "C" fn clEnqueueSVMFree(
     status(|| {
         let enqueue = Enqueue::new(queue, count, waits, event)?;
         let mut pointers = pointers.list(pointer_count).ok_or(CL_INVALID_VALUE)?;
-        let context = enqueue.queue.context.id.handle;
+        let context = &enqueue.queue.context;
+        let doomed =
+            pointers.iter().filter(|_| callback.is_none()).filter_map(|&pointer| context.pointers.find(pointer));
+        doomed.for_each(|allocation| allocation.block.blame_free());
+        let context = context.id.handle;
         let work = Work::host(move || match callback {
             Some(callback) => callback(queue, pointer_count, pointers.as_mut_ptr(), data),
             None => pointers.into_iter().for_each(|pointer| clSVMFree(context, pointer)),
