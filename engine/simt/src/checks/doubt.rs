@@ -2,7 +2,7 @@
 //!
 //! Copies keep track of each byte, so that padding goes along unnoticed. Arithmetic looks at the lowest.
 
-use lanescope_target::LaneMask;
+use lanescope_target::{Lane, LaneMask};
 
 use crate::columns::Col;
 
@@ -90,6 +90,12 @@ impl Doubts {
     #[inline]
     pub fn assign(&mut self, lanes: LaneMask, out: Col, doubt: Option<Doubt>) {
         self.write(lanes, out, 0, 8, doubt);
+    }
+
+    /// The doubt that any lane would have about a value that it took from this one.
+    pub fn lent_by(&self, lane: usize, column: Col) -> Option<Doubt> {
+        let Doubt { bytes, source } = self.read(LaneMask::only(Lane(lane as u8)), column, 0, 8)?;
+        Some(Doubt { bytes: bytes.map(|lanes| if lanes.is_empty() { lanes } else { LaneMask(u64::MAX) }), source })
     }
 
     /// Whether there is no doubt about any of these, which is what most instructions find.

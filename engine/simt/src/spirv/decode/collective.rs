@@ -1,12 +1,13 @@
 //! Reductions, scans and broadcasts, over a sub-group or over a whole group.
 
 use lanescope_spirv::Op;
-use lanescope_target::{Dim3, LaneMask};
+use lanescope_target::{Dim3, Lane, LaneMask};
 use spirv::GroupOperation;
 
 use super::{Decoder, Operand, pure};
 use crate::action::Action;
-use crate::columns::{Slot, each_lane, low_bits};
+use crate::checks::Doubt;
+use crate::columns::{Col, Slot, each_lane, low_bits};
 use crate::spirv::arithmetic::{self, Boxed};
 use crate::spirv::library::{self, Scalar};
 use crate::wave::WaveState;
@@ -27,6 +28,39 @@ enum Kind {
     Broadcast(Slot),
 }
 
+/// A scalar on its way from one work-item to others.
+#[derive(Clone, Copy)]
+pub(super) struct Loan {
+    value: u64,
+    doubt: Option<Doubt>,
+}
+
+impl Loan {
+    #[inline]
+    pub fn take(wave: &WaveState, column: Col, lane: usize) -> Self {
+        let doubt = wave.columns.doubts().and_then(|doubts| doubts.lent_by(lane, column));
+        Self { value: wave.columns.get(column, lane), doubt }
+    }
+
+    #[inline]
+    pub fn give(&self, wave: &mut WaveState, lanes: LaneMask, out: Col) {
+        each_lane(lanes, |lane| wave.columns.set_value(out, lane, self.value));
+        if let Some(doubts) = wave.columns.doubts_mut() {
+            doubts.assign(lanes, out, self.doubt);
+        }
+    }
+
+    /// As in other arithmetic, the lowest byte of either puts the whole result in doubt.
+    #[inline]
+    fn combine(&self, other: &Self, combine: &Boxed) -> Self {
+        let doubt = [&self.doubt, &other.doubt].into_iter().flatten().find(|doubt| !doubt.bytes[0].is_empty());
+        Self {
+            value: combine([self.value, other.value, 0]),
+            doubt: doubt.map(|doubt| Doubt::whole(doubt.bytes[0], doubt.source)),
+        }
+    }
+}
+
 impl Collective {
     /// `lanes` says which of a wave's lanes take part, and `size` is the shape that they make together.
     pub fn apply(&self, waves: &mut [&mut WaveState], lanes: impl Fn(&WaveState) -> LaneMask, size: Dim3) {
@@ -42,16 +76,21 @@ impl Collective {
                     let item =
                         Some(point.into()).filter(|&point| size.holds(point)).map_or(0, |point| size.index_of(point));
                     let width = first.columns.width();
-                    waves[item as usize / width].columns.get(input, item as usize % width)
+                    Loan::take(waves[item as usize / width], input, item as usize % width)
                 }
                 Kind::Fold { combine, identity, operation } => {
-                    let mut total = None;
+                    let (mut total, identity) = (None::<Loan>, Loan { value: *identity, doubt: None });
                     for wave in waves.iter_mut() {
                         each_lane(lanes(wave), |lane| {
-                            let (before, value) = (total, wave.columns.get(input, lane));
-                            total = Some(before.map_or(value, |before| combine([before, value, 0])));
-                            let prefix = if *operation == GroupOperation::ExclusiveScan { before } else { total };
-                            wave.columns.set(out, lane, prefix.unwrap_or(*identity));
+                            let (own, only) = (Loan::take(wave, input, lane), LaneMask::only(Lane(lane as u8)));
+                            if *operation == GroupOperation::ExclusiveScan {
+                                total.as_ref().unwrap_or(&identity).give(wave, only, out);
+                            }
+                            let sum = total.as_ref().map_or(own, |before| before.combine(&own, combine));
+                            total = Some(sum);
+                            if *operation == GroupOperation::InclusiveScan {
+                                sum.give(wave, only, out);
+                            }
                         });
                     }
                     match total {
@@ -62,7 +101,7 @@ impl Collective {
             };
             for wave in waves.iter_mut() {
                 let lanes = lanes(wave);
-                wave.columns.fill(lanes, out, shared);
+                shared.give(wave, lanes, out);
             }
         }
     }

@@ -27,6 +27,10 @@ impl FloatOperation {
         (!inputs.is_empty()).then(|| Self { name: name(), out, inputs })
     }
 
+    pub(super) fn narrowing_to_half(out: Slot, input: &Operand) -> Option<Self> {
+        Some(Self { name: "FConvert".into(), out: (out, 16), inputs: vec![(input.slot, float_bits(&input.ty)?)] })
+    }
+
     /// The instruction has run, which has changed nothing but its result.
     pub fn check(&self, wave: &WaveState, context: &mut Context<'_>) -> Result<(), Fault> {
         let not_finite = |lanes: LaneMask, (slot, bits): (Slot, u32)| {

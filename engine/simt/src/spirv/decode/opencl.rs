@@ -7,12 +7,13 @@ use lanescope_target::LaneMask;
 use spirv::OpenclStd100Op as Std;
 
 use super::access::Transfer;
-use super::{Decoder, Operand, action, compute};
+use super::{Decoder, FloatOperation, Operand, action, compute};
 use crate::action::Action;
+use crate::checks::Spread;
 use crate::columns::{Col, Slot, each_lane, low_bits};
 use crate::memory::Field;
 use crate::spirv::library::{self, Function, MAX_PRINT_BYTES, PrintArgument, Rounding, Scalar};
-use crate::wave::{Fault, WaveState};
+use crate::wave::{Context, Fault, WaveState};
 
 /// What printing in one lane costs, in instructions.
 const PRINT_FUEL: i64 = 128;
@@ -49,8 +50,9 @@ impl Decoder<'_> {
                 let pointer = inputs.pop_if(|_| library::writes_through_pointer(function));
                 let shapes: Vec<_> = inputs.iter().map(|input| input.ty.shape()).collect::<Option<_>>()?;
                 match library::resolve(function, out.ty.shape()?, &shapes)? {
-                    Function::Pair(function, second) => {
-                        self.pair(function, second, out.slot, &inputs, pointer?.slot.first)
+                    Function::Pair(pair, second) => {
+                        let float = FloatOperation::new(|| format!("{function:?}"), out, &inputs);
+                        self.pair(pair, second, out.slot, &inputs, pointer?.slot.first, float)
                     }
                     Function::Each(choice) if matches!(function, Std::select | Std::bitselect) => {
                         compute::choose(choice, out.slot, &inputs)
@@ -71,6 +73,7 @@ impl Decoder<'_> {
         out: Slot,
         inputs: &[Operand],
         pointer: Col,
+        float: Option<FloatOperation>,
     ) -> Option<Action> {
         let (x, y, size) = (inputs.first()?.slot, inputs.last()?.slot, u64::from(second.bits() / 8));
         let transfer = Transfer { pointer, fields: row(out.len, size), slot: self.fresh(out.len), alignment: size };
@@ -82,7 +85,11 @@ impl Decoder<'_> {
                     wave.columns.set(out.at(index), lane, first);
                     wave.columns.set(transfer.slot.at(index), lane, second);
                 });
+                for result in [out, transfer.slot] {
+                    wave.columns.spread(wave.paths.active, result.at(index), &[x.at(index), y.at(index)], Spread::Any);
+                }
             }
+            check_before_storing(float.as_ref(), wave, context)?;
             transfer.store(wave, context)
         })
     }
@@ -135,12 +142,14 @@ impl Decoder<'_> {
             ),
         };
         let (transfer, aim) = self.vector_place(&value, slot, [index, pointer], packing)?;
+        let float = narrow.and_then(|_| FloatOperation::narrowing_to_half(slot, &value));
         action(move |wave, context| {
             if let Some(narrow) = narrow {
                 for (half, input) in slot.iter().zip(value.slot.iter()) {
                     wave.columns.map_each(wave.paths.active, half, [input], |[value]| narrow(value));
                 }
             }
+            check_before_storing(float.as_ref(), wave, context)?;
             aim(wave);
             transfer.store(wave, context)
         })
@@ -173,6 +182,15 @@ impl Decoder<'_> {
             Ok(())
         })
     }
+}
+
+/// Other instructions are checked for NaNs once they have run, which for one that stores would be too late.
+fn check_before_storing(
+    float: Option<&FloatOperation>,
+    wave: &WaveState,
+    context: &mut Context<'_>,
+) -> Result<(), Fault> {
+    float.filter(|_| context.checks_nan()).map_or(Ok(()), |float| float.check(wave, context))
 }
 
 /// Scalars that follow each other with no gaps.

@@ -5,6 +5,7 @@ use lanescope_target::{Lane, LaneMask};
 use spirv::GroupOperation;
 
 use super::access::Transfer;
+use super::collective::Loan;
 use super::{Decoder, Operand, action, pure};
 use crate::action::Action;
 use crate::columns::{Col, Slot, each_lane};
@@ -37,8 +38,9 @@ impl Decoder<'_> {
             (Op::GroupNonUniformBroadcastFirst, &[_, value]) => {
                 let from = self.operand(value)?.slot;
                 pure(move |wave| {
+                    let lanes = wave.paths.active;
                     for (to, from) in to.iter().zip(from.iter()) {
-                        wave.columns.fill(wave.paths.active, to, wave.columns.first(wave.paths.active, from));
+                        Loan::take(wave, from, lanes.lowest().unwrap_or_default().index()).give(wave, lanes, to);
                     }
                 })
             }
@@ -71,8 +73,15 @@ impl Decoder<'_> {
             let width = wave.columns.width() as u64;
             each_lane(wave.paths.active, |lane| {
                 let source = source(lane as u64, wave.columns.get(operand, lane));
+                let lender = Lane((source & (width - 1)) as u8);
+                // What an inactive lane holds is left from other code, and so is its doubt.
+                let has_doubts = wave.columns.doubts().is_some() && wave.paths.active.contains(lender);
                 for (to, from) in out.iter().zip(if source < width { within } else { beyond }.iter()) {
-                    wave.columns.set(to, lane, wave.columns.get(from, (source & (width - 1)) as usize));
+                    if has_doubts {
+                        Loan::take(wave, from, lender.index()).give(wave, LaneMask::only(Lane(lane as u8)), to);
+                    } else {
+                        wave.columns.set(to, lane, wave.columns.get(from, lender.index()));
+                    }
                 }
             });
         })
