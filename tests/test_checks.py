@@ -55,6 +55,9 @@ MISTAKES = {
         "unset_member": "`first`",
         "unset_component": "`parts`",
         "unset_result": "decides a branch",
+        "unset_in_a_shuffle": "reaches global memory; it comes from the private variable `own`",
+        "unset_in_a_broadcast": "`own`",
+        "unset_in_a_scan": "`own`",
         "sycl_bit_field": "reaches global memory",
         "openmp_private": "reaches global memory",
         "hip_unset_limit": "decides a branch",
@@ -73,6 +76,9 @@ MISTAKES = {
         "masked_row": "-inf - -inf gives NaN",
         "hip_masked_row": "-inf - -inf gives NaN",
         "one_component": "acos((0.0, 0.5, 2.0, 0.0))",
+        "too_large_for_half": "converting 70000.0 gives inf",
+        "endless_angle": "sincos(inf) gives NaN",
+        "hip_endless_angle": "cos(inf) gives NaN",
         "sycl_quotient": "1.0 / 0.0 gives inf",
         "hip_quotient": "0.0 / 0.0 gives NaN",
         "hip_root": "sqrt(-1.0) gives NaN",
@@ -87,10 +93,12 @@ MISTAKES = {
         "halo_before_tile": "offset -4 of the 128-byte",
         "private_overrun": "`history`",
         "misaligned_vector": "aligned to 16",
-        "write_to_constant": "read-only",
+        "write_to_constant": "global variable `scale`, which is read-only",
+        "table_overrun": "offset 148 of the 148-byte global variable `weights`",
     },
     "gpu/barrier": {
         "return_before_barrier": "has ended",
+        "two_barriers": "(48,0,0) waits at another barrier",
         "uneven_rounds": "has ended",
         "hip_two_barriers": "(32,0,0) waits at another barrier",
         "hip_missed_barrier": "missed an earlier one",
@@ -103,6 +111,7 @@ CULPRITS = {
     "overwrite_before_read": 63,
     "sub_group_barrier_too_narrow": 63,
     "counter_read_early": 61,
+    "two_barriers": 32,
     "hip_two_barriers": 0,
     "counter_read_by_the_last": 63,
     "flag_changed_by_the_last": 63,
@@ -183,7 +192,20 @@ def test_a_fault_names_the_host_code_that_made_the_buffer(dap):
 def test_a_finding_stops_once_and_is_then_counted(dap):
     stop_at_finding(dap, "negative_root")
     assert dap.continue_to_exit() == 0
-    assert "27 times" in dap.console()
+    assert f"27 times at kernels.cl:{dap.program.line('negative_root')}" in dap.console()
+
+
+@pytest.mark.parametrize("name", ["two_barriers", "hip_two_barriers"])
+def test_run_says_where_the_others_wait(name):
+    program = program_of(name, 0)
+    errors = run_checked(program).stderr
+    assert f",0,0) waits in {name} at {program.source}:{program.line(f'{name}-other')}\n" in errors
+    assert "times" not in errors
+
+
+def test_a_queued_free_is_blamed_on_the_line_that_asked_for_it():
+    program = hip.program("checks", "freed_in_turn", 0)
+    assert f"It was freed in main at {program.source}:{program.line('freed_in_turn')}" in run_checked(program).stderr
 
 
 def test_run_reports_a_finding_only_when_asked():

@@ -34,20 +34,35 @@ def churn(request):
     return Churn(request.param == "gfx12")
 
 
+@pytest.fixture(params=["spirv", "gfx12"])
+def helped(request):
+    return (
+        kernel("history", "helped", "96 96 int:96 int:8")
+        if request.param == "spirv"
+        else hip.program("history", "helped")
+    )
+
+
 def go_back(dap):
     return dap.wait_stop(dap.go("reverseContinue"))
 
 
 def go_to_origin(dap, expression):
     since = len(dap.events)
-    dap.request("evaluate", expression=f"/origin {expression}", frameId=dap.frame_id(), context="repl")
+    answer = dap.request("evaluate", expression=f"/origin {expression}", frameId=dap.frame_id(), context="repl")
     dap.wait_stop(since)
+    return answer["result"]
 
 
 def watch(dap, expression, access="write", **options):
     info = dap.request("dataBreakpointInfo", name=expression, frameId=dap.frame_id())
     wanted = [{"dataId": info["dataId"], "accessType": access, **options}]
     assert dap.request("setDataBreakpoints", breakpoints=wanted)["breakpoints"][0]["verified"]
+    return wanted
+
+
+def changes(dap):
+    return [(int(old), int(new)) for old, new in re.findall(r"changed from (-?\d+) to (-?\d+)", dap.console())]
 
 
 def stop_in(dap, program, marker, condition, **keys):
@@ -111,6 +126,78 @@ def test_a_data_breakpoint_focuses_the_lane_whose_value_stays(dap):
     watch(dap, "out[36]")
     dap.resume()
     assert "from 0 to 37" in dap.console() and dap.value("$global.x") == 37
+
+
+def test_a_data_breakpoint_stops_for_each_wave_s_write_before_the_next(dap, helped):
+    stop_in(dap, helped, "helped-first", "true")
+    watch(dap, "tickets[0]")
+    width = len(dap.lanes("$global.x"))
+    for before in range(0, 96, width):
+        dap.resume()
+        assert (changes(dap)[-1], dap.value("tickets[0]", depth=-1)) == ((before, before + width), before + width)
+    for after in range(96 - width, 0, -width):
+        go_back(dap)
+        assert (changes(dap)[-1], dap.value("tickets[0]", depth=-1)) == ((after - width, after), after)
+
+
+@pytest.mark.parametrize(("expression", "item"), [("out[1]", 1), ("tile[80]", 70)], ids=["its wave", "at a barrier"])
+def test_a_step_ends_at_another_work_item_s_access(dap, helped, expression, item):
+    stop_in(dap, helped, "helped-first", "true")
+    watch(dap, expression)
+    while dap.wait_stop(dap.go("next"))["reason"] == "step":
+        assert dap.value("$global.x") == 0
+    assert (dap.stop["reason"], dap.value("$global.x"), len(changes(dap))) == ("data breakpoint", item, 1)
+    assert dap.wait_stop(dap.go("next"))["reason"] == "step"
+    assert len(changes(dap)) == 1
+
+
+def test_a_write_to_several_elements_shows_those(dap):
+    stop_in(dap, kernel("history", "helped", "96 96 int:96 int:8"), "helped-first", "true")
+    watch(dap, "tile")
+    dap.resume()
+    assert "tile, in elements 80 to 83, changed from {0, 0, 0, 0} to {1, 2, 3, 4}" in dap.console()
+
+
+def test_an_atomic_in_a_runtime_s_header_counts_as_the_line_that_called_it(dap):
+    program = hip.program("history", "helped")
+    stop_in(dap, program, "helped-first", "true")
+    watch(dap, "tickets[0]", condition="id == 40 && sum == 3 * (3 * id + 18)")
+    dap.resume()
+    assert dap.value("$global.x") == 40 and "condition" not in dap.console()
+    dap.request("setDataBreakpoints", breakpoints=[])
+    dap.break_at("helped-out")
+    dap.resume()
+    place = f"(95,0,0) at history.hip:{program.line('helped-ticket')},"
+    assert place in go_to_origin(dap, "tickets[0]")
+    dap.clear_breakpoints()
+    dap.break_at("host-after")
+    dap.resume()
+    assert place in dap.command("/origin tickets[0]")
+
+
+def test_a_data_breakpoint_on_a_local_ends_with_its_function(dap, helped):
+    stop_in(dap, helped, "add_two", "$global.x == 37")
+    wanted = watch(dap, "total")
+    dap.resume()
+    dap.break_at("helped-out")
+    assert dap.resume()["reason"] == "breakpoint"
+    assert changes(dap) == [(10, 12)]
+    assert "total is no longer watched" in dap.console()
+    # An editor sends its whole list whenever that changes.
+    (resent,) = dap.request("setDataBreakpoints", breakpoints=wanted)["breakpoints"]
+    assert not resent["verified"] and "has returned" in resent["message"]
+
+
+def test_going_backwards_a_watched_local_is_not_taken_for_another_function_s(dap, helped):
+    stop_in(dap, helped, "add_two", "$global.x == 37 && start == 11")
+    watch(dap, "total")
+    while go_back(dap)["reason"] == "data breakpoint":
+        assert dap.functions()[0] == "add_two"
+    assert [new for _, new in changes(dap)] == [11, 12, 10]
+    while len(changes(dap)) < 7:
+        dap.resume()
+    assert [new for _, new in changes(dap)[3:]] == [10, 12, 11, 13]
+    assert dap.continue_to_exit() == 0
 
 
 def test_steps_back_retrace_the_steps_forward(dap, churn):

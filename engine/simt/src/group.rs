@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_target::{Dim3, Finding, FindingKind, Lane, WorkItem};
+use lanescope_target::{Dim3, Finding, FindingKind, Lane, Note, WorkItem};
 
 use crate::gfx12::Registers;
 use crate::isa::Whereabouts;
@@ -107,9 +107,7 @@ impl Group {
         let is_elsewhere =
             |wave: &Resident| wave.state.paths.positions().next().is_some_and(|own| !own.is_with(barrier));
         if missing > 0 && (!plan.code.barrier_counts_waves() || self.waves.iter().any(is_elsewhere)) {
-            let fault = Fault::new(barrier.lanes, self.describe_divergence(plan, barrier, missing))
-                .of_kind(FindingKind::Barrier);
-            return Some(Settled::Stuck(index, self.failure(plan, index, fault)));
+            return Some(Settled::Stuck(index, self.failure(plan, index, self.divergence(plan, barrier, missing))));
         }
         Some(Settled::AtBarrier(barrier.op))
     }
@@ -122,21 +120,30 @@ impl Group {
             .flat_map(|(index, wave)| wave.state.paths.positions().map(move |position| (index, position)))
     }
 
-    fn describe_divergence(&self, plan: &Plan, barrier: Position<'_>, missing: u64) -> String {
-        let width = u64::from(plan.width);
+    fn divergence(&self, plan: &Plan, barrier: Position<'_>, missing: u64) -> Fault {
+        let (width, mut notes) = (u64::from(plan.width), Vec::new());
         let absent = (0..self.size.volume()).find_map(|item| {
             let (index, lane) = ((item / width) as usize, Lane((item % width) as u8));
+            let global = || self.work_item(plan, index, lane).global;
             let fate = match self.waves[index].state.paths.position_of(lane) {
                 Some(position) if position.is_with(barrier) => return None,
                 Some(_) if plan.code.barrier_counts_waves() && !self.waves[index].runs(lane) => return None,
                 None if plan.code.barrier_counts_waves() => return None,
-                Some(_) => "waits at another barrier",
+                Some(position) => {
+                    let stack = plan.code.stack(position.apart_from(barrier));
+                    notes.push(Note { text: format!("Work-item {} waits", global()), on_host: false, stack });
+                    "waits at another barrier"
+                }
                 None => "has ended",
             };
-            Some(format!(": work-item {} {fate}", self.work_item(plan, index, lane).global))
+            Some(format!(": work-item {} {fate}", global()))
         });
         let (size, absent) = (self.size.volume(), absent.unwrap_or_default());
-        format!("divergent barrier, never reached by {missing} of the group's {size} work-items{absent}")
+        let description =
+            format!("divergent barrier, never reached by {missing} of the group's {size} work-items{absent}");
+        let mut fault = Fault::new(barrier.lanes, description).of_kind(FindingKind::Barrier);
+        fault.0.notes = notes;
+        fault
     }
 
     fn work_item(&self, plan: &Plan, wave: usize, lane: Lane) -> WorkItem {
@@ -161,7 +168,7 @@ impl Group {
             finding: Arc::new(Finding { notes, ..Finding::new(kind, error_name, description, lanes, pc) }),
             work_item: self.work_item(plan, wave, lane),
             stack,
-            count: lanes.count() as u64,
+            count: if kind == FindingKind::Barrier { 1 } else { lanes.count() as u64 },
             key,
             images: plan.program.modules.images(),
         })

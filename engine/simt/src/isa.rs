@@ -92,6 +92,10 @@ pub trait Kernel: Send + Sync {
         true
     }
 
+    /// How many of the calls of lanes at `position` lead to the function that has a private address. `None` if they
+    /// are in no such function.
+    fn depth_of(&self, wave: &WaveState, address: u64, position: Position<'_>) -> Option<usize>;
+
     /// `arguments` are those of the stopped kernel, as [`Kernel::bind`] gave them.
     fn callee(&self, call: &Call, arguments: &[(Col, u64)]) -> Result<Callee, Error>;
 

@@ -9,6 +9,7 @@ use lanescope_target::{DeviceId, Dim3, Dispatch, DispatchId, Finding, Image, Lan
 
 use crate::checks::{Checks, Key};
 use crate::columns::Col;
+use crate::history::Stacks;
 use crate::isa::Kernel;
 use crate::memory::{self, Pointee, Variable, Variables};
 use crate::observer::Member;
@@ -111,6 +112,7 @@ pub struct Plan {
     /// In a group of full size.
     pub waves_per_group: u64,
     pub max_resident_groups: usize,
+    pub stacks: Stacks,
 }
 
 impl Plan {
@@ -123,6 +125,11 @@ impl Plan {
 
     pub fn work_item_in(&self, Member { group, wave }: Member, lane: Lane) -> WorkItem {
         self.work_item(group, wave as u64 * u64::from(self.width) + u64::from(lane.0))
+    }
+
+    /// The global id of a lane that has written, and its stack at that site.
+    pub fn writer(&self, member: Member, lane: Lane, site: u32) -> (Dim3, Vec<Pc>) {
+        (self.work_item_in(member, lane).global, self.stacks.at(&*self.code, site))
     }
 
     /// A byte of local memory has an address in its variable and one in the segment. This gives the latter.
@@ -189,6 +196,7 @@ impl Plan {
             local_size,
             waves_per_group,
             max_resident_groups: (max_resident_waves / waves_per_group).min(RESIDENT_STATE / state).max(1) as usize,
+            stacks: Stacks::default(),
             program,
         })
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use lanescope_target::{FindingKind, Lane, LaneMask, Pc, WatchId};
 
 use crate::checks::{Checks, Key, Races, Reported, Tally, mix};
-use crate::history::Journal;
+use crate::history::{Journal, Sites};
 use crate::launch::Plan;
+use crate::paths::Paths;
 use crate::wave::{Fault, WaveState};
 
 /// A wave by the number of its group and its number in that.
@@ -53,6 +54,44 @@ pub struct Watched {
     pub spot: Spot,
     pub reads: bool,
     pub writes: bool,
+    /// For private memory of a function that the kernel has called.
+    pub tenure: Option<Tenure>,
+}
+
+/// One lane's stay in a function. Its ends are counted in the steps of the lane's wave.
+#[derive(Clone)]
+pub struct Tenure {
+    pub member: Member,
+    pub lane: Lane,
+    /// The instructions that called the function, outermost first.
+    pub calls: Vec<u32>,
+    /// A moment within it.
+    pub seen: i64,
+    /// Just after the return, once the wave has been there.
+    pub ended: Option<i64>,
+}
+
+impl Tenure {
+    fn encloses(&self, paths: &Paths) -> bool {
+        let calls = paths.position_of(self.lane).and_then(|position| position.calls.get(..self.calls.len()));
+        calls.is_some_and(|calls| calls.iter().map(|call| &call.at.op).eq(&self.calls))
+    }
+
+    /// Is told of each instruction that the wave has run.
+    pub fn follow(&mut self, paths: &Paths, steps: i64) {
+        if self.ended.is_none() && steps > self.seen && !self.encloses(paths) {
+            self.ended = Some(steps);
+        }
+    }
+
+    pub fn is_over(&self, steps: i64) -> bool {
+        self.ended.is_some_and(|ended| ended <= steps)
+    }
+
+    /// Its start is not known, so an earlier stay by the same calls counts too. That had the same variables.
+    pub fn lasts(&self, paths: &Paths, steps: i64) -> bool {
+        !self.is_over(steps) && self.encloses(paths)
+    }
 }
 
 /// An access to watched memory by the instruction that has just run.
@@ -61,6 +100,7 @@ pub struct Hit {
     pub lanes: LaneMask,
     pub is_write: bool,
     pub pc: Pc,
+    pub site: u32,
     /// One for each of `lanes`.
     pub parts: Vec<Touched>,
 }
@@ -86,6 +126,7 @@ pub struct Observer {
     /// What is replayed has been checked before.
     pub is_replaying: bool,
     pub running: Member,
+    sites: Sites,
 }
 
 impl Observer {
@@ -100,6 +141,7 @@ impl Observer {
             journal: None,
             is_replaying: false,
             running: Member::default(),
+            sites: Sites::default(),
         }
     }
 
@@ -117,6 +159,17 @@ impl Observer {
     #[inline]
     pub fn races(&mut self) -> Option<&mut Races> {
         self.races.as_mut().filter(|_| !self.is_replaying)
+    }
+
+    /// The number of the running instruction with its callers, for [`Plan::writer`].
+    #[inline]
+    pub fn site(&mut self, wave: &WaveState) -> u32 {
+        self.sites.number(wave.paths.executing(), &*self.plan.code, &self.plan.stacks)
+    }
+
+    /// Whether it needs to know the callers of an instruction.
+    pub fn follows_calls(&self) -> bool {
+        self.checks != Checks::default() || self.journal.is_some()
     }
 
     /// Whether every access must be looked at before it happens.

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 
 use lanescope_target::{Lane, LaneMask};
 
+use crate::checks::mix;
 use crate::columns::Slot;
 
 /// An instruction, with its rank in its function.
@@ -66,6 +67,20 @@ pub struct Position<'a> {
 }
 
 impl Position<'_> {
+    /// A hash of its instruction and its calls.
+    #[inline]
+    pub fn digest(self) -> u64 {
+        self.calls.iter().fold(mix(self.op.into()), |hash, call| mix(hash ^ u64::from(call.at.op)))
+    }
+
+    /// Itself as seen from its innermost frame that is elsewhere than `other`'s.
+    pub fn apart_from(mut self, mut other: Position<'_>) -> Self {
+        while let (true, [own @ .., call], [others @ .., other_call]) = (self.op == other.op, self.calls, other.calls) {
+            (self.op, self.calls, other.op, other.calls) = (call.at.op, own, other_call.at.op, others);
+        }
+        self
+    }
+
     /// Whether both are at one instruction, by the same calls.
     pub fn is_with(self, other: Position<'_>) -> bool {
         self.op == other.op && self.calls.iter().map(|call| call.at.op).eq(other.calls.iter().map(|call| call.at.op))

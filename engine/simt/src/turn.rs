@@ -41,11 +41,16 @@ impl Group {
             is_observed: observer.is_alert(),
             observer,
         };
-        let mut context = Context { bus, output, group: self.number, fuel };
+        let (mut context, last_step) = (Context { bus, output, group: self.number, fuel }, wave.steps + fuel);
         // Modules are not validated, so one whose types are at odds with its instructions must end here.
         let pause = catch_unwind(AssertUnwindSafe(|| {
             let (state, context) = (&mut wave.state, &mut context);
-            match if is_watched { run_stepwise(code, state, context, traps) } else { code.run(state, context, traps) } {
+            let pause = if is_watched {
+                run_stepwise(code, state, context, traps, last_step)
+            } else {
+                code.run(state, context, traps)
+            };
+            match pause {
                 Pause::Fault(fault) if fault.is_watched() => {
                     context.bus.observer.hits = Some(Vec::new());
                     run_one(code, state, context, traps)
@@ -68,15 +73,27 @@ impl Group {
     }
 }
 
-/// For a wave whose private memory is watched, since some accesses to that do not pass the bus.
-fn run_stepwise(code: &dyn Kernel, wave: &mut WaveState, context: &mut Context<'_>, traps: &[bool]) -> Pause {
+/// For a wave whose private memory is watched, since some accesses to that do not pass the bus, and a return may end
+/// the watch. The wave will have taken `last_step` steps when its fuel is gone.
+fn run_stepwise(
+    code: &dyn Kernel,
+    wave: &mut WaveState,
+    context: &mut Context<'_>,
+    traps: &[bool],
+    last_step: i64,
+) -> Pause {
     loop {
         if context.fuel <= 0 || (traps[wave.paths.op as usize] && !wave.judged) {
             return code.run(wave, context, traps);
         }
-        match run_one(code, wave, context, traps) {
-            Pause::OutOfFuel => {}
-            pause => return pause,
+        let pause = run_one(code, wave, context, traps);
+        let Observer { watches, running, .. } = &mut *context.bus.observer;
+        let tenures = watches.iter_mut().filter_map(|watched| watched.tenure.as_mut());
+        for tenure in tenures.filter(|tenure| tenure.member == *running) {
+            tenure.follow(&wave.paths, last_step - context.fuel);
+        }
+        if !matches!(pause, Pause::OutOfFuel) {
+            return pause;
         }
     }
 }

@@ -1,16 +1,18 @@
-//! Data breakpoints. Their conditions are judged in the frame that makes the access.
+//! Data breakpoints. Their conditions are judged in the frame that makes the access, or on a GPU, if that is a
+//! runtime's, in the user's frame that called it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lanescope_eval::{Expression, Site, Value};
-use lanescope_symbols::Module;
-use lanescope_target::{Access, Address, Inspect, LaneMask, Pc, Watch, WatchId, Watcher, Wave};
+use lanescope_symbols::{Frame, Module, frames_of};
+use lanescope_target::{Access, Address, CallStack, Inspect, LaneMask, Pc, Watch, WatchId, Watcher, Wave};
 use parking_lot::Mutex;
 
 use super::ledger::{Accessed, Hit, Ledger, Tally};
 use super::trap::{Arrival, Flaw, Owner, Rules};
 use super::{Binding, BreakpointId, BreakpointStatus, Breakpoints};
+use crate::code::{Code, frames_at};
 use crate::debuggee::Debuggee;
 use crate::{Focus, Side, Thread};
 
@@ -25,6 +27,8 @@ pub struct DataTarget {
     pub(crate) sides: Vec<Side>,
     /// For a host variable on the stack, its frame's address and function.
     pub(crate) frame: Option<(u64, Arc<str>)>,
+    /// Why it can be watched no more. Its copies share this, since an editor sends a retired breakpoint again.
+    pub(crate) end: Arc<OnceLock<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +68,10 @@ impl DataBreakpoint {
 
     fn watch(&mut self, id: BreakpointId, side: Side, debuggee: &mut Debuggee, ledger: &Arc<Ledger>) {
         let DataRequest { ref target, reads, writes, .. } = self.request;
+        if let Some(why) = target.end.get() {
+            self.refusal = Some(why.clone());
+            return;
+        }
         let owner = (target.focus.thread.side == Side::Gpu).then_some((target.focus.thread.wave, target.focus.lane));
         let watch = Watch { address: target.address, size: target.size, reads, writes, owner };
         let watcher = Arc::new(Sentry {
@@ -132,6 +140,10 @@ impl Breakpoints {
         }
     }
 
+    pub fn has_data(&self) -> bool {
+        !self.data.is_empty()
+    }
+
     pub fn data_target(&self, id: BreakpointId) -> Option<&DataTarget> {
         self.data
             .get(&id)
@@ -139,10 +151,15 @@ impl Breakpoints {
             .map(|breakpoint| &breakpoint.request.target)
     }
 
+    pub fn watched_on(&self, side: Side) -> Vec<BreakpointId> {
+        let watched = self.data.iter().filter(|(_, breakpoint)| breakpoint.watched.contains(&side));
+        watched.map(|(id, _)| *id).collect()
+    }
+
     pub fn retire_data(&mut self, id: BreakpointId, why: String, debuggee: &mut Debuggee) {
         if let Some(breakpoint) = self.data.get_mut(&id) {
             breakpoint.unwatch(id, debuggee);
-            breakpoint.refusal = Some(why);
+            breakpoint.refusal = Some(breakpoint.request.target.end.get_or_init(|| why).clone());
         }
     }
 }
@@ -152,11 +169,31 @@ struct Sentry {
     side: Side,
     bit_mask: Option<u128>,
     rules: Result<Rules<Expression>, Flaw>,
-    /// The rules as checked at each place that has made an access.
-    owners: Mutex<HashMap<Pc, Arc<Owner>>>,
+    /// For each stack that has made an access.
+    owners: Mutex<HashMap<Vec<Pc>, Judged>>,
     tally: Arc<Tally>,
     modules: Vec<Arc<Module>>,
     ledger: Arc<Ledger>,
+}
+
+/// The rules as checked in one frame, and that frame if it is the user's on a GPU.
+type Judged = (Arc<Owner>, Option<Frame>);
+
+impl Sentry {
+    fn check(&self, stack: &CallStack) -> Judged {
+        let on_gpu = self.side == Side::Gpu;
+        let frames = if on_gpu { frames_of(&self.modules, stack) } else { Vec::new() };
+        let users = frames.into_iter().find_map(|frame| {
+            let inline_depth = frames_at(&self.modules, [frame.lookup_pc]).position(|(_, code)| code == Code::User)?;
+            Some((frame, inline_depth))
+        });
+        let (pc, inline_depth) = users.as_ref().map_or((stack.pcs[0], 0), |(frame, depth)| (frame.lookup_pc, *depth));
+        let site = Site { modules: &self.modules, pc, inline_depth, on_gpu };
+        let rules = self.rules.as_ref().map_err(Flaw::clone).and_then(|rules| rules.check(&site));
+        let tally = self.tally.clone();
+        let owner = Owner { id: self.id, inline_depth: 0, location: None, rules, awaited: None, tally };
+        (Arc::new(owner), users.map(|(frame, _)| frame))
+    }
 }
 
 impl Watcher for Sentry {
@@ -169,20 +206,13 @@ impl Watcher for Sentry {
         if access.is_write && self.bit_mask.is_some_and(spares) {
             return LaneMask::NONE;
         }
-        let check = || {
-            let site = Site { modules: &self.modules, pc: wave.pc, inline_depth: 0, on_gpu: self.side == Side::Gpu };
-            let rules = self.rules.as_ref().map_err(Flaw::clone).and_then(|rules| rules.check(&site));
-            Arc::new(Owner {
-                id: self.id,
-                inline_depth: 0,
-                location: None,
-                rules,
-                awaited: None,
-                tally: self.tally.clone(),
-            })
-        };
-        let owner = self.owners.lock().entry(wave.pc).or_insert_with(check).clone();
-        let arrival = Arrival::new(self.side, &self.modules, &self.ledger, state, wave, access.is_replay);
+        let mut stacks = state.call_stacks(wave.id).into_iter().flatten();
+        let stack =
+            stacks.find(|stack| !(stack.lanes & access.lanes).is_empty() && stack.pcs.first() == Some(&wave.pc));
+        let stack = stack.unwrap_or_else(|| CallStack { lanes: access.lanes, pcs: vec![wave.pc] });
+        let (owner, frame) = self.owners.lock().entry(stack.pcs.clone()).or_insert_with(|| self.check(&stack)).clone();
+        let arrival =
+            Arrival::new(self.side, &self.modules, &self.ledger, state, wave, access.is_replay).in_frame(frame);
         let Some(hit) = arrival.judge(&owner, access.lanes) else { return LaneMask::NONE };
         let Access { is_write, pc, offset, old, new, .. } = *access;
         let (lanes, accessed) = (hit.lanes, Accessed { is_write, pc, offset, old: old.to_vec(), new: new.to_vec() });

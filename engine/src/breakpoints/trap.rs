@@ -136,6 +136,11 @@ impl<'a> Arrival<'a> {
         Self { side, modules, ledger, state, wave, is_replay, frame: OnceCell::new() }
     }
 
+    /// Has expressions run in a caller's frame.
+    pub fn in_frame(self, frame: Option<Frame>) -> Self {
+        Self { frame: frame.map_or_else(OnceCell::new, OnceCell::from), ..self }
+    }
+
     fn scope(&self, lanes: LaneMask) -> Scope<'_> {
         let frame = self.frame.get_or_init(|| {
             let unwound =

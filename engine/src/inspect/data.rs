@@ -1,5 +1,7 @@
 //! Watched memory: what can be watched, and an access to it in words.
 
+use std::iter::once;
+
 use lanescope_eval::{Format, Reader, Shape, Value, parse};
 use lanescope_target::{Address, Origin, Space};
 
@@ -11,6 +13,7 @@ use crate::{DataTarget, Error, Focus, FrameRef, Result, Side};
 /// A function may keep variables this far below the stack pointer.
 const RED_ZONE: u64 = 128;
 const MAX_SEARCHED_MEMBERS: u64 = 1024;
+const MAX_SHOWN_ELEMENTS: u64 = 16;
 
 impl Inspector<'_> {
     /// With `size`, so many bytes from the value's address, or from where it points.
@@ -35,7 +38,7 @@ impl Inspector<'_> {
             side => vec![side],
         };
         let frame = if sides == [Side::Host] { self.frame_holding(focus, address.offset)? } else { None };
-        Ok(DataTarget { label, size: length, value, address, focus, sides, frame })
+        Ok(DataTarget { label, size: length, value, address, focus, sides, frame, end: Default::default() })
     }
 
     fn frame_holding(&self, focus: Focus, address: u64) -> Result<Option<(u64, std::sync::Arc<str>)>> {
@@ -65,8 +68,10 @@ impl Inspector<'_> {
         let view = self.view(focus.thread)?;
         let reader = view.reader();
         let (label, value, offset) = narrow(&reader, target, access);
-        let [old, new] = [&access.old, &access.new]
-            .map(|bytes| value.with_bytes(&reader, offset, bytes).summary(&reader, Format::default()));
+        let (label, [old, new]) = match touched_elements(&reader, &value, offset, access) {
+            Some((range, texts)) => (format!("{label}, in {range},"), texts),
+            None => (label, [&access.old, &access.new].map(|bytes| show(&reader, &value, offset, bytes))),
+        };
         let deed = match access.is_write {
             true if access.old != access.new => format!("changed from {old} to {new}"),
             true => format!("was written again as {new}"),
@@ -85,8 +90,11 @@ impl Inspector<'_> {
         match origin {
             Origin::Kernel { dispatch, writer, .. } => {
                 let kernel = lanescope_eval::kernel_name(&dispatch.kernel);
-                let writer = writer.map(|(item, pc)| {
-                    format!("work-item {item} at {}, in ", self.place(&self.frame_at(Side::Gpu, pc)))
+                let writer = writer.as_ref().and_then(|(item, stack)| {
+                    let (&pc, returns) = stack.split_first()?;
+                    let own = self.users_frame(Side::Gpu, once(pc).chain(returns.iter().copied().map(call_site)));
+                    let frame = own.unwrap_or_else(|| self.frame_at(Side::Gpu, pc));
+                    Some(format!("work-item {item} at {}, in ", self.place(&frame)))
                 });
                 let launch = at(self.launch_site(dispatch), "launched");
                 format!(
@@ -102,6 +110,29 @@ impl Inspector<'_> {
             Origin::Unknown(why) => format!("It is not known what wrote {label}: {why}"),
         }
     }
+}
+
+fn show(reader: &Reader, value: &Value, offset: u64, bytes: &[u8]) -> String {
+    value.with_bytes(reader, offset, bytes).summary(reader, Format::default())
+}
+
+/// For an access to several elements of an array but not all, which they are, and their old and new values. A summary
+/// of the whole might end before them.
+fn touched_elements(reader: &Reader, array: &Value, offset: u64, access: &Accessed) -> Option<(String, [String; 2])> {
+    let (Shape::Indexed(count), (_, size)) = (array.shape(reader), array.extent(reader)?) else { return None };
+    let (each, length) = (size.checked_div(count).filter(|&each| each > 0)?, access.new.len() as u64);
+    let (first, touched) = (offset / each, length / each);
+    if !(offset.is_multiple_of(each) && length.is_multiple_of(each) && (2..count).contains(&touched)) {
+        return None;
+    }
+    let elements = array.children(reader, first..first + touched.min(MAX_SHOWN_ELEMENTS));
+    let list = |bytes: &Vec<u8>| {
+        let shown = elements.iter().zip(bytes.chunks(each as usize)).map(|(one, own)| show(reader, &one.value, 0, own));
+        let rest = (touched > MAX_SHOWN_ELEMENTS).then(|| "...".to_owned());
+        format!("{{{}}}", shown.chain(rest).collect::<Vec<_>>().join(", "))
+    };
+    let unit = if each == 1 { "bytes" } else { "elements" };
+    Some((format!("{unit} {first} to {}", first + touched - 1), [&access.old, &access.new].map(list)))
 }
 
 /// The smallest part of the target that holds all of the access, with how far into that part the access starts.

@@ -57,7 +57,7 @@ impl Inspector<'_> {
         }
     }
 
-    fn describe_note(&self, note: &Note) -> String {
+    pub(crate) fn describe_note(&self, note: &Note) -> String {
         let side = if note.on_host { Side::Host } else { Side::Gpu };
         let pcs = note
             .stack

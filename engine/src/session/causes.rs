@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::Session;
 use crate::breakpoints::Hit;
-use crate::{Error, Event, Exception, Focus, Group, Reason, Result, Side, Stop, Thread};
+use crate::{BreakpointId, Error, Event, Exception, Focus, Group, Reason, Result, Side, Stop, Thread};
 
 /// The causes that the user has seen.
 #[derive(Default)]
@@ -68,6 +68,31 @@ impl Session {
         }
     }
 
+    /// For the start of a step, in which a wave that has been shown may run on and make another access.
+    pub(super) fn forget_shown_accesses(&self) {
+        let ledger = &self.breakpoints.ledger;
+        let shown = self.run.shown.threads.iter().filter(|thread| thread.side == Side::Gpu);
+        for &thread in shown.take_while(|_| self.breakpoints.has_data()) {
+            if ledger.hits(thread).iter().any(|hit| hit.access.is_some()) {
+                ledger.forget_hits(thread);
+            }
+        }
+    }
+
+    /// A data breakpoint that another work-item than `lead` has hit. A step that passed it would hide the access.
+    pub(super) fn unshown_access(&self, lead: Focus) -> Result<Option<Stop>> {
+        if lead.thread.side == Side::Host || !self.breakpoints.has_data() {
+            return Ok(None);
+        }
+        let stop = |wave: &Wave| {
+            let thread = Thread::gpu(wave.id);
+            let is_leads = |hit: &Hit| thread == lead.thread && hit.lanes.contains(lead.lane);
+            let hits = Some(self.live_hits(thread, wave)).filter(|hits| !hits.iter().any(is_leads))?;
+            self.stop_for(thread, wave, hits.iter().find(|hit| hit.access.is_some())?.lanes.lowest())
+        };
+        Ok(self.inspector().waves(Side::Gpu)?.iter().find_map(stop))
+    }
+
     /// The hits of breakpoints that still exist.
     fn live_hits(&self, thread: Thread, wave: &Wave) -> Vec<Hit> {
         let Some(Cause::Trap(lanes)) = wave.cause else { return Vec::new() };
@@ -81,16 +106,20 @@ impl Session {
         let waves = if side == Side::Host { inspector.waves(side)? } else { &[] };
         let hits = waves.iter().flat_map(|wave| self.live_hits(Thread::host(wave.id), wave));
         let targets = hits.filter_map(|hit| Some((hit.breakpoint, self.breakpoints.data_target(hit.breakpoint)?)));
-        let ended: Vec<_> = targets
-            .filter(|(_, target)| inspector.has_ended(target))
-            .map(|(id, target)| (id, target.label.clone()))
-            .collect();
-        for (id, label) in ended {
-            let why = format!("{label} is no longer watched, because its function has returned");
-            self.breakpoints.retire_data(id, why.clone(), &mut self.debuggee);
-            self.events.extend([Event::Notice(why + "."), Event::BreakpointChanged(id)]);
-        }
+        let ended: Vec<_> = targets.filter(|(_, target)| inspector.has_ended(target)).map(|(id, _)| id).collect();
+        ended.into_iter().for_each(|id| self.retire_watch(id));
         Ok(())
+    }
+
+    pub(super) fn retire_watch(&mut self, id: BreakpointId) {
+        self.stop_watching(id, "its function has returned");
+    }
+
+    pub(super) fn stop_watching(&mut self, id: BreakpointId, because: &str) {
+        let Some(target) = self.breakpoints.data_target(id) else { return };
+        let why = format!("{} is no longer watched, because {because}", target.label);
+        self.breakpoints.retire_data(id, why.clone(), &mut self.debuggee);
+        self.events.extend([Event::Notice(why + "."), Event::BreakpointChanged(id)]);
     }
 
     /// The stop that a trap or a signal in one thread calls for. With a `lead`, only that lane's hits count.
@@ -114,14 +143,6 @@ impl Session {
         let focus = thread.lane(lead.or_else(|| hits.iter().filter_map(|hit| hit.lanes.lowest()).min())?);
         hits.retain(|hit| hit.lanes.contains(focus.lane));
         let is_of = |group: Group| hits.iter().any(|hit| self.breakpoints.group(hit.breakpoint) == Some(&group));
-        let access = |hit: &Hit| {
-            let text = self.inspector().describe_access(
-                focus,
-                self.breakpoints.data_target(hit.breakpoint)?,
-                hit.access.as_ref()?,
-            );
-            Some(text.unwrap_or_else(|error| error.to_string()))
-        };
         let reason = match () {
             () if hits.is_empty() => return None,
             () if is_of(Group::Entry) => Reason::Entry,
@@ -129,11 +150,17 @@ impl Session {
             () if is_of(Group::Throw) => Reason::Exception(self.inspector().describe_throw(focus)),
             () => Reason::Breakpoint {
                 ids: hits.iter().map(|hit| hit.breakpoint).collect(),
-                accesses: hits.iter().filter_map(access).collect(),
+                accesses: hits.iter().filter_map(|hit| self.describe_hit_access(focus, hit)).collect(),
                 failure: self.failure(thread, lead.is_some()),
             },
         };
         Some(Stop { focus, reason })
+    }
+
+    /// `None` unless it is of a data breakpoint.
+    fn describe_hit_access(&self, focus: Focus, hit: &Hit) -> Option<String> {
+        let (target, access) = (self.breakpoints.data_target(hit.breakpoint)?, hit.access.as_ref()?);
+        Some(self.inspector().describe_access(focus, target, access).unwrap_or_else(|error| error.to_string()))
     }
 
     /// Why a condition could not be judged, in this thread or, unless `alone`, in a wave that stopped with it.
@@ -212,6 +239,8 @@ impl Session {
                 };
                 named.push(hit.breakpoint);
                 let place = inspector.place(&inspector.frame_at(thread.side, wave.pc));
+                let accessor = hit.lanes.lowest().map(|lane| thread.lane(lane));
+                remarks.extend(accessor.and_then(|focus| self.describe_hit_access(focus, &hit)));
                 remarks.push(format!(
                     "Work-item {} has also stopped, at {place}. /focus shows it, and continuing passes it.",
                     item.global

@@ -3,7 +3,7 @@
 use lanescope_target::Event as Report;
 
 use super::{Phase, Session};
-use crate::{Event, Reason, Result, Side, Thread};
+use crate::{BreakpointId, Event, Reason, Result, Side, Thread};
 
 const LOADER_COMPLAINT: &str = ": error while loading shared libraries: ";
 /// A child process that prints without end must not keep the session draining.
@@ -67,9 +67,12 @@ impl Session {
             Report::ModulesLoaded(images) => return self.on_modules(side, &images),
             Report::ModuleUnloaded(id) => {
                 self.on_unload(side, id);
-                // A step ends with its program, at `exec`.
+                // Steps and watches end with their program, at `exec`.
                 if self.debuggee.modules[Side::Host].is_empty() {
                     (self.run.steps[Side::Host], self.run.single_steps) = Default::default();
+                    for id in self.breakpoints.watched_on(Side::Host) {
+                        self.stop_watching(id, "another program has taken the place of its own");
+                    }
                 }
             }
             Report::HostTraps(traps) => return self.set_device_traps(traps),
@@ -92,11 +95,13 @@ impl Session {
                 self.events.push_back(Event::Output(stream, text));
             }
             Report::Notice(text) => self.notice(text),
+            Report::Note(note) => self.notice(self.inspector().describe_note(&note)),
+            Report::WatchEnded(id) => self.retire_watch(BreakpointId(id.0)),
             Report::Exited(status) => {
                 self.halt_side(Side::Gpu);
                 while let Some(last) = self.debuggee.gpu.as_mut().and_then(|gpu| gpu.poll()) {
-                    if let Report::Notice(text) = last {
-                        self.notice(text);
+                    if matches!(last, Report::Notice(_) | Report::Note(_)) {
+                        self.on_report(Side::Gpu, last)?;
                     }
                 }
                 self.on_exit(status);

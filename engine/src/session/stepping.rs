@@ -97,6 +97,7 @@ impl Session {
 
     fn begin_step(&mut self, step: Step) -> Result<()> {
         let thread = step.lead.thread;
+        self.forget_shown_accesses();
         if self.options.non_stop {
             match () {
                 () if !self.is_stopped(thread) => return Err(Error::Running),
@@ -162,6 +163,9 @@ impl Session {
             return self.report(stop);
         }
         self.retire_ended_watches(thread.side)?;
+        if let Some(stop) = self.unshown_access(step.lead)? {
+            return self.report(stop);
+        }
         self.remark_on_passed_hits(&mut step);
         let Ok(wave) = self.inspector().wave(thread) else { return self.proceed(thread.side) };
         match self.stop_for(thread, wave, Some(lane).filter(|_| !matches!(step.purpose, Purpose::Continue))) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{HostTrap, ModuleId, WaveId};
+use crate::{HostTrap, ModuleId, Note, WatchId, WaveId};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -22,6 +22,10 @@ pub enum Event {
     Output(Stream, String),
     /// Something that the user should read, such as a failed launch.
     Notice(String),
+    /// A notice about a place in the code.
+    Note(Note),
+    /// The function whose variable was watched has returned, and the watch is cleared.
+    WatchEnded(WatchId),
     /// The last event of a host process. All of its output has come before.
     Exited(ExitStatus),
 }

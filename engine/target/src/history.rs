@@ -44,8 +44,9 @@ pub struct Moment(pub u64);
 
 #[derive(Clone, Debug)]
 pub enum Origin {
-    /// `writer` is a global id and the instruction, where they are known. `moment` is there if it can be gone to.
-    Kernel { dispatch: Arc<Dispatch>, writer: Option<(Dim3, Pc)>, moment: Option<Moment> },
+    /// `writer` is a global id with the instruction and its return addresses, where they are known. `moment` is there
+    /// if it can be gone to.
+    Kernel { dispatch: Arc<Dispatch>, writer: Option<(Dim3, Vec<Pc>)>, moment: Option<Moment> },
     /// A call of the program's, such as `clEnqueueWriteBuffer`, with its return addresses.
     Host { call: String, stack: Vec<Pc> },
     /// With the reason in words, such as that no kernel or copy has written it.

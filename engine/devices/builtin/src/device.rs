@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
-use lanescope_simt::{Gpu, WIDTHS};
+use lanescope_link::device::{NAME, WIDTHS};
+use lanescope_simt::Gpu;
 use lanescope_target::{
     Address, Age, Allocation, Backend, Call, CallSite, CallStack, Column, Control, Device, DeviceId, DeviceInfo, Dim3,
     DispatchId, Error, Event, FindingKind, GroupPhase, History, Inspect, Instruction, Judge, Lane, LaneMask, Origin,
@@ -79,8 +80,8 @@ impl Device for BuiltinDevice {
     fn devices(&self) -> Vec<DeviceInfo> {
         vec![DeviceInfo {
             id: DeviceId(0),
-            name: "Lanescope built-in GPU".into(),
-            architecture: "SPIR-V".into(),
+            name: NAME.into(),
+            architecture: "SPIR-V and gfx12".into(),
             widths: WIDTHS.to_vec(),
             max_resident_waves: self.0.max_resident_waves(),
         }]

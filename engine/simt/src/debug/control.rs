@@ -8,7 +8,6 @@ use lanescope_target::{
 };
 
 use super::lead::Following;
-use super::watches::DataBreakpoint;
 use super::{Machine, Mode};
 use crate::columns::Col;
 use crate::memory::private::Piece;
@@ -31,13 +30,7 @@ impl Control for Machine {
     }
 
     fn set_watch(&mut self, id: WatchId, watch: Watch, watcher: Arc<dyn Watcher>) -> Result<()> {
-        let address = self.flatten(watch.owner.map(|(wave, _)| wave), watch.address);
-        if watch.owner.is_none() && Pointee::of(address) != Pointee::Global {
-            return Err(Error::Failed("shared and private memory can be watched only from a work-item's frame".into()));
-        }
-        self.watches.insert(id, DataBreakpoint { watch, address, watcher });
-        self.share_out_watches();
-        Ok(())
+        self.add_watch(id, watch, watcher)
     }
 
     fn clear_watch(&mut self, id: WatchId) -> Result<()> {
@@ -67,6 +60,7 @@ impl Control for Machine {
     fn resume(&mut self, resume: Resume) -> Result<()> {
         self.check_halted()?;
         self.moment = None;
+        self.runs.iter_mut().for_each(|run| run.accessor = None);
         match resume {
             Resume::All => {
                 for run in &mut self.runs {

@@ -96,6 +96,7 @@ impl Machine {
         };
         match turn {
             Turn::Taken => {}
+            Turn::Trap(toucher) if self.has_accessed(index) => drop(self.hold_at_trap(index, toucher)),
             Turn::Trap(other) if other == seat => self.stop_if_hit(following, index, seat)?,
             Turn::Trap(other) => drop(self.judge(index, other)),
             Turn::Failed(seat, failure) => self.fail(index, seat, *failure),

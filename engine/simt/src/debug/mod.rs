@@ -243,14 +243,7 @@ impl Machine {
                 self.finished.pop_front();
             }
             self.finished.push_back(Progress { resident: 0, ..run.progress() });
-            for (number, finding) in (1..).zip(&run.findings) {
-                let count = finding.key.map_or(1, |key| run.schedule.observer.tally.count(key));
-                if count > 1 {
-                    self.report(Event::Notice(format!(
-                        "Finding {number} of the dispatch came up {count} times: {finding}"
-                    )));
-                }
-            }
+            run.repeated_findings().for_each(|note| self.report(Event::Note(note)));
             if let Some(record) = run.record.take() {
                 let (plan, is_complete) = (run.schedule.plan.clone(), record.is_complete);
                 self.ledger.dispatched(plan, record.into_journals(&mut run.schedule), is_complete);

@@ -44,7 +44,7 @@ impl History for Machine {
         };
         let run = &mut self.runs[index];
         run.causes.clear();
-        (run.failure, self.moment) = (None, None);
+        (run.failure, run.accessor, self.moment) = (None, None, None);
         self.mode = Mode::Rewinding(run.id(), Box::new(search));
         self.changed.notify_all();
         Ok(())
@@ -75,7 +75,7 @@ impl Machine {
         let run = &mut self.runs[index];
         let (before, causes) = (run.schedule.snapshot(), run.causes.clone());
         run.schedule.observer.watches =
-            vec![Watched { id: WatchId(0), spot: spot.clone(), reads: false, writes: true }];
+            vec![Watched { id: WatchId(0), spot: spot.clone(), reads: false, writes: true, tenure: None }];
         let (started, mut turns, mut has_patience) = (Instant::now(), 0_u32, true);
         while has_patience && self.look(index, &mut search) {
             turns += 1;
@@ -98,7 +98,7 @@ impl Machine {
         Some(match (search.found.filter(|_| has_patience), journalled, search.ending) {
             (Some(found), None | Some(Origin::Kernel { .. }), _) => {
                 self.moment = Some((run.id(), found));
-                let writer = found.lanes.lowest().map(|lane| (plan.work_item_in(found.member, lane).global, found.pc));
+                let writer = found.lanes.lowest().map(|lane| plan.writer(found.member, lane, found.site));
                 Origin::Kernel { dispatch: plan.dispatch.clone(), writer, moment: Some(Moment(run.id().0)) }
             }
             (_, Some(origin), _) => origin,

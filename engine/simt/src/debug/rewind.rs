@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use lanescope_target::{Cause, DispatchId, Event, Landmark, Lane, LaneMask, Pc};
+use lanescope_target::{Cause, DispatchId, Event, Landmark, Lane, LaneMask};
 
 use super::turns::DIVERGED;
 use super::{Machine, Mode};
@@ -24,14 +24,16 @@ pub struct Found {
     pub member: Member,
     pub lanes: LaneMask,
     /// Of a write.
-    pub pc: Pc,
+    pub site: u32,
 }
 
 pub struct Search {
     goal: Goal,
     pub started: Time,
-    /// How far each wave had come then. What a wave has not moved on from is not in the past.
+    /// How far each wave had come then. A trap that a wave has not moved on from is not in the past. Its latest access
+    /// is, unless it is the `accessor`.
     steps: BTreeMap<Member, i64>,
+    accessor: Option<Member>,
     /// The interval that is being looked through, or that was last.
     interval: usize,
     is_looking: bool,
@@ -64,6 +66,7 @@ impl Search {
             goal,
             started,
             steps,
+            accessor: None,
             interval,
             is_looking: false,
             found: None,
@@ -83,7 +86,7 @@ impl Machine {
             record.checkpoint(&mut run.schedule, None);
             record.now()
         });
-        Search::new(goal, now.unwrap_or_default(), steps)
+        Search { accessor: run.accessor, ..Search::new(goal, now.unwrap_or_default(), steps) }
     }
 
     /// One turn of looking. False when that is over.
@@ -102,7 +105,7 @@ impl Machine {
             let (paths, code) = (&run.schedule.wave(seat).state.paths, &run.schedule.plan.code);
             let position = paths.positions().next().filter(|_| paths.active.contains(lane));
             if position.is_some_and(|position| is_landmark(code.pc(position.op), position.calls.len() + 1)) {
-                search.found = Some(Found { time: now, member, lanes: LaneMask::only(lane), pc: Pc(0) });
+                search.found = Some(Found { time: now, member, lanes: LaneMask::only(lane), site: 0 });
             }
             (limit, search.earliest) = (1, Some(search.earliest.map_or(now, |earliest| earliest.min(now))));
         }
@@ -156,16 +159,18 @@ impl Machine {
             (run.record.as_ref().map(|record| record.now()).unwrap_or_default(), run.schedule.member(seat));
         let steps = run.schedule.wave(seat).steps;
         let has_happened = search.steps.get(&member).map_or(time <= search.started, |&then| steps <= then);
+        let is_current = search.steps.get(&member) == Some(&steps)
+            && (run.schedule.observer.hits.is_none() || search.accessor == Some(member));
         match search.goal {
-            Goal::Trap if has_happened && search.steps.get(&member) != Some(&steps) => {
+            Goal::Trap if has_happened && !is_current => {
                 let lanes = self.judge(index, seat);
                 search.found =
-                    Some(Found { time, member, lanes, pc: Pc(0) }).filter(|_| !lanes.is_empty()).or(search.found);
+                    Some(Found { time, member, lanes, site: 0 }).filter(|_| !lanes.is_empty()).or(search.found);
             }
             Goal::Write(_) if has_happened && let Some(hit) = run.schedule.observer.hits.iter().flatten().last() => {
                 // Where lanes collide, the highest wins.
                 let lanes = hit.lanes.iter().last().into_iter().collect();
-                search.found = Some(Found { time, member, lanes, pc: hit.pc });
+                search.found = Some(Found { time, member, lanes, site: hit.site });
                 self.pass(index, seat);
             }
             _ => self.pass(index, seat),
@@ -230,8 +235,8 @@ impl Machine {
         match (found, &search.goal) {
             (None, goal) => self.arrive_at_start(index, goal),
             (Some((seat, _)), Goal::Lane(..)) => self.rest(index, seat, Cause::Stepped),
-            (Some((seat, lanes)), Goal::Write(_)) => self.rest(index, seat, Cause::Trap(lanes)),
-            (Some((seat, lanes)), Goal::Trap) if !watched.is_empty() => self.rest(index, seat, Cause::Trap(lanes)),
+            (Some((seat, lanes)), Goal::Write(_)) => self.rest_after_access(index, seat, lanes),
+            (Some((seat, lanes)), Goal::Trap) if !watched.is_empty() => self.rest_after_access(index, seat, lanes),
             // The waves that were shown together are so again.
             (Some((first, lanes)), Goal::Trap) => {
                 self.rest(index, first, Cause::Trap(lanes));
@@ -268,6 +273,11 @@ impl Machine {
         if let Some(seat) = own.or_else(|| is_showable(run)) {
             run.give_cause(seat, Cause::HistoryStart);
         }
+    }
+
+    fn rest_after_access(&mut self, run: usize, seat: Seat, lanes: LaneMask) {
+        self.runs[run].accessor = Some(self.runs[run].schedule.member(seat));
+        self.rest(run, seat, Cause::Trap(lanes));
     }
 
     /// The wave passes a trap that it stands on when it goes on.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::{Cause, DispatchId, Lane, Pc, Placement, Progress, Wave, WaveId};
+use lanescope_target::{Cause, DispatchId, Lane, Note, Pc, Placement, Progress, Wave, WaveId};
 use rustc_hash::FxHashMap;
 
 use crate::history::{Record, Replayed, Time};
@@ -20,6 +20,8 @@ pub struct Run {
     pub waves: Range<u64>,
     /// Why waves wait for the debugger.
     pub causes: FxHashMap<Member, Cause>,
+    /// The wave whose access to watched memory, or write that was asked about, the GPU is halted just after.
+    pub accessor: Option<Member>,
     /// Those that it went on from.
     pub findings: Vec<Failure>,
     pub failure: Option<Failure>,
@@ -32,7 +34,15 @@ impl Run {
         let mut schedule = Schedule::new(Arc::new(plan), setting, 1);
         schedule.pending = 0..groups;
         let record = (history_budget > 0).then(|| Record::new(&mut schedule, history_budget));
-        Self { schedule, record, waves, causes: FxHashMap::default(), findings: Vec::new(), failure: None }
+        Self {
+            schedule,
+            record,
+            waves,
+            causes: FxHashMap::default(),
+            accessor: None,
+            findings: Vec::new(),
+            failure: None,
+        }
     }
 
     pub fn id(&self) -> DispatchId {
@@ -60,6 +70,15 @@ impl Run {
             resident: groups.len() as u64,
             finished: Some(*finished),
         }
+    }
+
+    /// The count of each finding that came up again.
+    pub fn repeated_findings(&self) -> impl Iterator<Item = Note> {
+        self.findings.iter().filter_map(|Failure { dispatch, finding, stack, key, .. }| {
+            let count = Some(self.schedule.observer.tally.count((*key)?)).filter(|&count| count > 1)?;
+            let text = format!("{}. In launch {} this came up {count} times", finding.description, dispatch.ordinal);
+            Some(Note { text, on_host: false, stack: stack.clone() })
+        })
     }
 
     pub fn mark_trap(&mut self, pc: Pc, planted: bool) {

@@ -46,6 +46,7 @@ impl Machine {
             Mode::Following(following) => self.follow(following),
             Mode::Rewinding(dispatch, search) => return self.go_back(dispatch, *search),
         }
+        self.retire_watches();
         self.conclude(|run| run.schedule.is_done() && !run.is_in_past());
         let records = self.runs.iter_mut().filter_map(|run| Some(run.record.as_mut()?.tend(&mut run.schedule)));
         if records.filter(|&has_grown| has_grown).count() > 0 {
@@ -72,6 +73,9 @@ impl Machine {
         }
         match if is_replay { self.replay(index, SLICE) } else { run.advance(&self.parked, None) } {
             Turn::Trap(seat) if self.hold_at_trap(index, seat) => {
+                if self.is_halted() {
+                    return;
+                }
                 let schedule = &self.runs[index].schedule;
                 // Letting others arrive would change the order that the seed was chosen for.
                 if schedule.is_shuffled() {
@@ -128,7 +132,9 @@ impl Machine {
             match run.schedule.run(Seat { group: place, wave }, fuel.min(SLICE)) {
                 Turn::Taken => {}
                 Turn::Trap(seat) => {
-                    self.hold_at_trap(index, seat);
+                    if self.hold_at_trap(index, seat) && self.is_halted() {
+                        return;
+                    }
                     gathering.deadlines[wave] -= JUDGE_COST;
                 }
                 Turn::Failed(..) => gathering.deadlines[wave] = 0,
@@ -154,8 +160,11 @@ impl Machine {
         if record.is_none_or(|record| record.next_runner().is_some_and(|member| run.causes.contains_key(&member))) {
             return self.stop(Event::Stopped);
         }
-        if let Turn::Trap(seat) = self.replay(index, SLICE) {
-            self.hold_at_trap(index, seat);
+        if let Turn::Trap(seat) = self.replay(index, SLICE)
+            && self.hold_at_trap(index, seat)
+            && self.is_halted()
+        {
+            return;
         }
         gathering.allowance -= 1;
         self.mode = Mode::Gathering(gathering);
@@ -178,11 +187,20 @@ impl Machine {
         verdict.unwrap_or_default()
     }
 
-    /// Whether the trap stops the wave.
+    /// Whether the wave that has just run is after an access to watched memory, and not before a trap.
+    pub(super) fn has_accessed(&self, run: usize) -> bool {
+        self.runs[run].schedule.observer.hits.is_some()
+    }
+
+    /// Whether the trap stops the wave. An access halts the GPU at once, since other waves could touch the same memory.
     pub(super) fn hold_at_trap(&mut self, run: usize, seat: Seat) -> bool {
-        let lanes = self.judge(run, seat);
+        let (is_access, lanes) = (self.has_accessed(run), self.judge(run, seat));
         if !lanes.is_empty() {
             self.runs[run].give_cause(seat, Cause::Trap(lanes));
+            if is_access {
+                self.runs[run].accessor = Some(self.runs[run].schedule.member(seat));
+                self.stop(Event::Stopped);
+            }
         }
         !lanes.is_empty()
     }

@@ -21,6 +21,7 @@ use crate::columns::{Col, Columns};
 use crate::group::Resident;
 use crate::isa::{Callee, Kernel, Layout, Whereabouts};
 use crate::memory::{LOCAL_SEGMENT, Variable, local_address, word_from};
+use crate::paths::Position;
 use crate::wave::{Context, Pause, WaveState};
 
 pub const DESCRIPTOR_SIZE: usize = 64;
@@ -235,6 +236,12 @@ impl Kernel for Entry {
         };
         let dynamic = flat.checked_sub(access::shared(0) + self.layout.local_size).filter(|&offset| offset < NULL / 4);
         dynamic.map_or(flat, |offset| local_address(LOCAL_SEGMENT + 1) + offset)
+    }
+
+    /// A function's frame starts where its caller left the stack pointer.
+    fn depth_of(&self, wave: &WaveState, address: u64, position: Position<'_>) -> Option<usize> {
+        let frames = wave.native.as_ref()?.frames.iter().take(position.calls.len());
+        Some(frames.take_while(|frame| access::private(frame.stack_pointer) <= address).count())
     }
 
     fn callee(&self, call: &Call, arguments: &[(Col, u64)]) -> Result<Callee, Error> {

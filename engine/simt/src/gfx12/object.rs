@@ -154,14 +154,15 @@ impl CodeObject {
     /// Under a debugger, this waits for its acknowledgement.
     pub fn load(self, gpu: &Gpu, memory: &SharedBytes) -> Result<LoadedObject, CodeObjectError> {
         let (base, damaged) = (memory.address(), CodeObjectError::Damaged);
-        let buffer = |span: Range<u64>, read_only| {
+        let buffer = |span: Range<u64>, read_only, label: String| {
             let bytes = memory.part(span.start, span.end - span.start).ok_or(LoadError::VariableMemory)?;
-            Ok::<_, LoadError>(Buffer { bytes, read_only, stack: Vec::new() })
+            Ok::<_, LoadError>(Buffer { bytes, read_only, stack: Vec::new(), label: Some(label) })
         };
-        let arguments = buffer(self.arguments_offset()..self.size(), true)?;
+        let arguments = buffer(self.arguments_offset()..self.size(), true, "room for a kernel's arguments".into())?;
         let mut buffers = vec![arguments.clone()];
         for segment in &self.segments {
-            buffers.push(buffer(segment.span.clone(), !segment.is_writable)?);
+            let label = format!("{} segment of {}", if segment.is_code { "code" } else { "data" }, self.name);
+            buffers.push(buffer(segment.span.clone(), !segment.is_writable, label)?);
             memory.write(segment.span.start, &self.file[segment.data.clone()]);
         }
         for &(place, target) in self.pointers.iter().filter(|(place, _)| *place < self.size()) {

@@ -13,7 +13,6 @@ use super::state::{FRAME_POINTER, Frame, Registers, STACK_POINTER};
 use super::text::Text;
 use super::value::{Rows, Type};
 use super::{alu, cross};
-use crate::checks::Checks;
 use crate::wave::{Context, Fault, Pause, WaveState};
 
 const MAX_CALL_DEPTH: usize = 1 << 12;
@@ -124,8 +123,7 @@ fn control(
             {
                 shadow.free_stack(pointer, stack);
             }
-            // Checks tell places apart by their stacks.
-            if context.bus.observer.checks != Checks::default() {
+            if context.bus.observer.follows_calls() {
                 registers.publish(&mut wave.paths, false);
             }
             registers.write(instruction.destination, Type::B64, next);

@@ -16,7 +16,7 @@ struct Entry {
     lanes: LaneMask,
     /// Where its words start: the addresses, the old values, then the new ones.
     start: usize,
-    /// `u32::MAX` for the debugger.
+    /// Its site, or `u32::MAX` for the debugger.
     op: u32,
     wave: u16,
     size: u8,
@@ -63,7 +63,7 @@ fn halves(value: u64) -> [u32; 2] {
 
 /// What a journal knows of one lane's write.
 pub struct Write {
-    /// With the instruction. `None` for the debugger.
+    /// With the site. `None` for the debugger.
     pub writer: Option<(Member, Lane, u32)>,
     pub bytes: Range<u64>,
     pub value: u64,

@@ -72,6 +72,7 @@ impl Ledger {
     pub fn dispatched(&mut self, plan: Arc<Plan>, mut journals: Vec<Journal>, is_complete: bool) {
         journals.iter_mut().for_each(Journal::shrink);
         let size = size_of::<Plan>()
+            + plan.stacks.size()
             + size_of_val(plan.dispatch.launch_stack.as_slice())
             + journals.iter().map(Journal::size).sum::<usize>();
         self.push(Entry::Dispatch(plan, journals, is_complete), size);
@@ -143,11 +144,9 @@ impl Ledger {
                 ))
             }
             None => Self::edited(),
-            Some((member, lane, op)) => Origin::Kernel {
-                dispatch,
-                writer: Some((plan.work_item_in(member, lane).global, plan.code.pc(op))),
-                moment: None,
-            },
+            Some((member, lane, site)) => {
+                Origin::Kernel { dispatch, writer: Some(plan.writer(member, lane, site)), moment: None }
+            }
         }
     }
 

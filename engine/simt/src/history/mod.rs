@@ -6,7 +6,9 @@
 mod journal;
 mod ledger;
 mod record;
+mod sites;
 
 pub use journal::{Journal, Write};
 pub use ledger::{Ledger, Transfer};
 pub use record::{Record, Replayed, Time};
+pub use sites::{Sites, Stacks};

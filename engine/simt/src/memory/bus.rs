@@ -231,10 +231,11 @@ impl Bus<'_> {
     }
 
     pub(super) fn name(&self, region: Region) -> String {
-        let (space, variable) = match Pointee::of(region.start) {
-            Pointee::Local(number) => ("local", &self.locals[number]),
-            Pointee::Private(number) => ("private", &self.privates[number]),
-            Pointee::Global | Pointee::Code => return format!("global allocation at {:#x}", region.start),
+        let (space, variable) = match (region.home, Pointee::of(region.start)) {
+            (Home::Global { index }, _) => return self.global.buffer(index).name(),
+            (Home::Private { number, .. }, _) => ("private", &self.privates[number as usize]),
+            (Home::Local { .. }, Pointee::Local(number)) => ("local", &self.locals[number]),
+            (Home::Local { .. }, _) => ("local", &None),
         };
         match variable.as_ref().filter(|variable| !variable.name.is_empty()) {
             None if Pointee::of(region.start) == Pointee::Local(LOCAL_SEGMENT) => "local memory of the group".into(),
@@ -364,8 +365,8 @@ impl Bus<'_> {
         let Some((region, offset)) = self.locate(reach, address) else { return 0 };
         if let Home::Global { index } = region.home {
             let old = self.global.buffer(index).bytes.view().update(offset, size.into(), &change);
+            let writer = self.observer.journal.is_some().then(|| (self.observer.running, self.observer.site(wave)));
             if let Some(journal) = &mut self.observer.journal {
-                let writer = Some((self.observer.running, wave.paths.executing().op));
                 journal.note_read(old);
                 journal.record(writer, LaneMask::only(Lane(lane as u8)), size, |_| address, |_| (old, change(old)));
             }

@@ -29,6 +29,8 @@ pub struct Buffer {
     pub read_only: bool,
     /// The return addresses of the host thread that allocated it.
     pub stack: Vec<Pc>,
+    /// What it is, if it is a part of a program, such as "global variable `table`".
+    pub label: Option<String>,
 }
 
 fn host_note(text: &str, stack: &[Pc]) -> Option<Note> {
@@ -38,6 +40,10 @@ fn host_note(text: &str, stack: &[Pc]) -> Option<Note> {
 impl Buffer {
     pub(crate) fn notes(&self) -> Vec<Note> {
         host_note("The buffer was allocated", &self.stack).into_iter().collect()
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.label.clone().unwrap_or_else(|| format!("global allocation at {:#x}", self.bytes.address()))
     }
 
     pub(crate) fn range(&self) -> Range<u64> {
@@ -63,7 +69,7 @@ pub struct GlobalMemory {
 #[derive(Default)]
 struct Table {
     live: BTreeMap<u64, Arc<Buffer>>,
-    freed: VecDeque<(Range<u64>, Vec<Note>)>,
+    freed: VecDeque<(Range<u64>, String, Vec<Note>)>,
 }
 
 impl GlobalMemory {
@@ -89,6 +95,7 @@ impl GlobalMemory {
             table.freed.truncate(FREED_REMEMBERED - 1);
             table.freed.push_front((
                 buffer.range(),
+                buffer.name(),
                 buffer.notes().into_iter().chain(host_note("It was freed", stack)).collect(),
             ));
             self.generation.fetch_add(1, Ordering::Release);
@@ -104,19 +111,22 @@ impl GlobalMemory {
     /// What is wrong with an access at `address` that fits in no allocation: a verdict, where the address lies, and who made that.
     pub fn explain(&self, address: u64) -> (&'static str, String, Vec<Note>) {
         let table = self.table.read();
-        let place = |range: &Range<u64>, state: &str| {
+        let place = |range: &Range<u64>, state: &str, name: &str| {
             let (offset, size) = (address.wrapping_sub(range.start) as i64, range.end - range.start);
-            format!("offset {offset} of the {state}{size}-byte global allocation at {:#x}", range.start)
+            format!("offset {offset} of the {state}{size}-byte {name}")
         };
         let before = table.live.range(..=address).next_back().map(|(_, buffer)| buffer.range());
         let after = table.live.range(address..).next().map(|(_, buffer)| buffer.range());
         let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
         let nearest = before.into_iter().chain(after).min_by_key(distance).filter(|range| distance(range) < NEAR);
-        let freed = table.freed.iter().find(|(range, _)| range.contains(&address));
+        let freed = table.freed.iter().find(|(range, ..)| range.contains(&address));
         match (nearest, freed) {
-            (_, Some((range, notes))) => ("use-after-free", place(range, "freed "), notes.clone()),
+            (_, Some((range, name, notes))) => ("use-after-free", place(range, "freed ", name), notes.clone()),
             _ if address < NULL_REACH => ("null-pointer", format!("offset {address} from null"), Vec::new()),
-            (Some(range), None) => ("out-of-bounds", place(&range, ""), table.live[&range.start].notes()),
+            (Some(range), None) => {
+                let buffer = &table.live[&range.start];
+                ("out-of-bounds", place(&range, "", &buffer.name()), buffer.notes())
+            }
             (None, None) => {
                 ("invalid", "in no allocation that the GPU can reach; is it a host pointer?".to_owned(), Vec::new())
             }

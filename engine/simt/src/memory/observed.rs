@@ -6,7 +6,7 @@ use lanescope_target::{FindingKind, Lane, LaneMask, Note};
 
 use super::bus::{Home, Reach, Region, by_size};
 use super::{Access, Bus, Field, LOCAL_SEGMENT, Pointee, local_address};
-use crate::checks::{Conflict, Doubt, Key, Location, Touch, mix};
+use crate::checks::{Conflict, Doubt, Key, Location, Touch};
 use crate::columns::{Col, each_lane};
 use crate::observer::{Hit, Touched, hash_of};
 use crate::wave::{Fault, WaveState};
@@ -63,7 +63,8 @@ impl Bus<'_> {
                 Touched { lane, address, offset: address - spot.start, old: old.collect() }
             };
             let parts = spans.into_iter().map(part).collect();
-            self.observer.hits.get_or_insert_default().push(Hit { id, lanes, is_write, pc, parts });
+            let site = self.observer.site(wave);
+            self.observer.hits.get_or_insert_default().push(Hit { id, lanes, is_write, pc, site, parts });
         }
         Ok(())
     }
@@ -77,9 +78,8 @@ impl Bus<'_> {
         reach: Reach,
     ) -> Result<(), Fault> {
         let position = wave.paths.executing();
-        let place = position.calls.iter().fold(mix(position.op.into()), |hash, call| mix(hash ^ u64::from(call.at.op)));
         let (Some(races), code) = (&mut self.observer.races, &self.observer.plan.code) else { return Ok(()) };
-        let site = races.site(place, || {
+        let site = races.site(position.digest(), || {
             let stack = code.stack(position);
             (hash_of(&stack), stack)
         });
@@ -347,9 +347,9 @@ impl Bus<'_> {
     ) {
         let (addresses, values) = (wave.columns.column(pointer), wave.columns.column(input));
         if let Reach::Point(region, _) | Reach::Region(region) = reach {
+            let site = self.observer.site(wave);
             let (Home::Global { index }, Some(journal)) = (region.home, &mut self.observer.journal) else { return };
-            let (bytes, writer) =
-                (self.global.buffer(index).bytes.view(), Some((self.observer.running, wave.paths.executing().op)));
+            let (bytes, writer) = (self.global.buffer(index).bytes.view(), Some((self.observer.running, site)));
             let (size, origin) = (field.size, region.start.wrapping_sub(field.offset));
             by_size!(
                 size,

@@ -16,7 +16,7 @@ use crate::checks::{Doubt, Fences};
 use crate::columns::{Col, Columns, Slot};
 use crate::group::Resident;
 use crate::isa::{Callee, Kernel, Layout, Whereabouts};
-use crate::memory::{Access, word_from};
+use crate::memory::{Access, Pointee, word_from};
 use crate::paths::Position;
 use crate::wave::{Context, Pause, WaveState};
 
@@ -112,6 +112,12 @@ pub enum Home {
 }
 
 impl Code {
+    /// The function that has a private variable. None has a built-in one.
+    fn owner_of(&self, number: usize) -> Option<&Arc<Function>> {
+        let index = self.functions.partition_point(|function| function.variables.end <= number);
+        self.functions.get(index).filter(|function| function.variables.contains(&number))
+    }
+
     fn interpret<const CHECKS_NAN: bool>(
         &self,
         wave: &mut WaveState,
@@ -265,9 +271,13 @@ impl Kernel for Code {
     }
 
     fn holds_variable(&self, number: usize, position: Position<'_>) -> bool {
-        let owner = self.functions.partition_point(|function| function.variables.end <= number);
-        let owner = self.functions.get(owner).filter(|function| function.variables.contains(&number));
-        owner.is_none_or(|function| function.place_of(position).is_some())
+        self.owner_of(number).is_none_or(|function| function.place_of(position).is_some())
+    }
+
+    fn depth_of(&self, _: &WaveState, address: u64, position: Position<'_>) -> Option<usize> {
+        let Pointee::Private(number) = Pointee::of(address) else { return None };
+        let mut ops = position.calls.iter().map(|call| call.at.op).chain([position.op]);
+        self.owner_of(number).map_or(Some(0), |function| ops.position(|op| function.ops.contains(&op)))
     }
 }
 

@@ -183,7 +183,9 @@ impl Linked {
         for global in &self.globals {
             let bytes = memory.and_then(|all| all.part(global.offset, global.size)).ok_or(LoadError::VariableMemory)?;
             self.modules[global.symbol.module].addresses.insert(global.symbol.id, bytes.address());
-            buffers.push(Buffer { bytes, read_only: global.read_only, stack: Vec::new() });
+            let name = Some(self.modules[global.symbol.module].name(global.symbol.id)).filter(|name| !name.is_empty());
+            let label = name.map(|name| format!("global variable `{name}`"));
+            buffers.push(Buffer { bytes, read_only: global.read_only, stack: Vec::new(), label });
         }
         for symbol in self.variables() {
             let definition = self.resolve(symbol);

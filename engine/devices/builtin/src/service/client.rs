@@ -72,7 +72,12 @@ impl Client {
 
     pub fn allocate(&self, call: Allocate) -> Reply<Allocate> {
         let mut holdings = self.holdings.lock();
-        let buffer = Buffer { bytes: holdings.bytes(call.span)?, read_only: call.read_only, stack: stack(call.stack) };
+        let buffer = Buffer {
+            bytes: holdings.bytes(call.span)?,
+            read_only: call.read_only,
+            stack: stack(call.stack),
+            label: None,
+        };
         self.service.gpu.register(buffer).map_err(|error| error.to_string())?;
         holdings.buffers.insert(call.span.address);
         Ok(())
