@@ -29,6 +29,7 @@ def test_pointers_to_bases_compare_convert_and_show_their_objects(dap, program):
     dap.run_to(program, "end")
     expect_texts(dap, {"virtual_base == &both": "true", "&second == second_base": "true", "&both != to_typed": "true"})
     dap.expect({"((Base *)&both)->base": 1, "(Base *)(Both *)0": 0, "both.made": 7})
+    dap.expect({"(0 ? second_base : &second)->other": 2, "(1 ? &both : to_typed)->base": 1})
     expect_texts(dap, {"member": "&Other::other", "no_member": "nullptr"})
     assert dap.text("method").endswith("<Both::own>")
     assert dap.values(dap.evaluate("to_typed")) == {"base": "1", "typed": "8"}

@@ -8,7 +8,7 @@ use crate::error::{Result, refuse};
 use crate::node::{Math, Node, Op, Text};
 use crate::scalar::{Scalar, fits};
 use crate::syntax::{Binary, Unary};
-use crate::types::{Class, is_character, is_text, record_of, same_type, scalar_type};
+use crate::types::{Class, Pointer, is_character, is_text, record_of, same_type, scalar_type};
 
 /// What an operator sees: an array or a function as a pointer, a smart pointer as a plain one, an `id<1>` as a number.
 pub(super) fn decay(node: Node) -> Node {
@@ -175,13 +175,8 @@ fn arithmetic(operator: Binary, left: Node, right: Node) -> Result<Node> {
 fn with_pointer(operator: Binary, left: Node, right: Node) -> Result<Node> {
     let is_address = |node: &Node| matches!(node.class(), Class::Pointer(_) | Class::Number(Scalar::Integer { .. }));
     match (operator, left.class(), right.class()) {
-        (_, Class::Pointer(a), Class::Pointer(b)) if operator.compares() => {
-            // A pointer to a derived class is compared as one to its base.
-            let as_base = |node, from: &Type, to: &Type| casts::to_base(&node, from, to).unwrap_or(Ok(node));
-            let (left, right) = (as_base(left, &a.target, &b.target)?, as_base(right, &b.target, &a.target)?);
-            Ok(left.binary(operator, Scalar::ULONG, right))
-        }
         _ if operator.compares() && is_address(&left) && is_address(&right) => {
+            let (left, right) = as_common_base(left, right)?;
             Ok(left.binary(operator, Scalar::ULONG, right))
         }
         (Binary::Subtract, Class::Pointer(a), Class::Pointer(b)) if stride(&a.target)? == stride(&b.target)? => {
@@ -198,6 +193,16 @@ fn with_pointer(operator: Binary, left: Node, right: Node) -> Result<Node> {
             right.ty
         ),
     }
+}
+
+/// A pointer to a derived class that meets one to its base becomes one to that base.
+fn as_common_base(left: Node, right: Node) -> Result<(Node, Node)> {
+    let (Class::Pointer(a), Class::Pointer(b)) = (left.class(), right.class()) else { return Ok((left, right)) };
+    let as_base = |node: Node, from: &Pointer, to: &Pointer| match casts::to_base(&node, &from.target, &to.target) {
+        Some(moved) => moved.map(|moved| moved.convert(to.target.pointer(from.space))),
+        None => Ok(node),
+    };
+    Ok((as_base(left, &a, &b)?, as_base(right, &b, &a)?))
 }
 
 fn stride(target: &Type) -> Result<u64> {
@@ -241,7 +246,7 @@ pub(super) fn conditional(condition: Node, yes: Node, no: Node) -> Result<Node> 
         let padded = |text: Vec<u8>| Node::bytes(ty.clone(), [text.as_slice(), &vec![0; size - text.len()]].concat());
         (ty.clone(), padded(a), padded(b))
     } else {
-        let (yes, no) = (decay(yes), decay(no));
+        let (yes, no) = as_common_base(decay(yes), decay(no))?;
         let ty = match (yes.class(), no.class()) {
             (Class::Pointer(_), Class::Pointer(_)) if matches!(yes.op, Op::Fixed(_)) => no.ty.clone(),
             (Class::Pointer(_), Class::Pointer(_) | Class::Number(Scalar::Integer { .. })) => yes.ty.clone(),
