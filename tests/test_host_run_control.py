@@ -118,6 +118,13 @@ def test_a_step_out_shows_the_returned_value(dap):
     assert [value for name, value in dap.locals().items() if "return" in name.lower()] == ["40"]
 
 
+def test_a_thread_that_is_taken_away_from_its_fault_lives_on(dap):
+    dap.launch(host("signals", "crash"), signals={"SIGUSR1": "pass"})
+    assert dap.run()["text"] == "SIGSEGV"
+    dap.command("/return")
+    assert (dap.continue_to_exit(), dap.printed("handled")) == (0, [1])
+
+
 def test_a_jump_skips_a_line(dap):
     dap.run_to(LEAPS, "skipped")
     (target,) = dap.request("gotoTargets", source={"path": str(LEAPS.source)}, line=LEAPS.line("print"))["targets"]

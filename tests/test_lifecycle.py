@@ -75,6 +75,21 @@ def test_no_debug_passes_breakpoints_and_still_has_the_gpu(dap):
     assert dap.printed("output") == TRANSFORMED
 
 
+def test_with_no_debug_ctrl_c_reaches_the_program(dap):
+    dap.launch(host("spin"), noDebug=True)
+    dap.start()
+    dap.wait_output("pid: ")
+    signal.pidfd_send_signal(dap.debuggees[0], signal.SIGINT)
+    assert dap.wait_exit(0) == 128 + signal.SIGINT
+
+
+def test_a_server_that_is_killed_is_reported(dap):
+    dap.initialize()
+    os.kill(dap.worker_pid(), signal.SIGKILL)
+    assert dap.server.wait() == 128 + signal.SIGKILL
+    assert "SIGKILL" in dap.errors()
+
+
 def test_auto_says_which_gpu_it_took(dap):
     dap.run_to(TRANSFORM, "even")
     assert "built-in" in dap.console()

@@ -3,13 +3,16 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import signal
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from harness.client import has_ended
+from harness.paths import LANESCOPE, PATIENCE_SECONDS
 from harness.programs import ENDLESS, FILL, host, kernel
 
 SPIN = host("spin")
@@ -146,6 +149,7 @@ def test_a_runaway_recursion_is_paged_and_its_whole_stack_is_cancelled(dap):
     whole = dap.send("stackTrace", threadId=dap.thread)
     dap.request("cancel", requestId=whole)
     assert dap.response(whole)["message"] == "cancelled"
+    assert len(dap.request("stackTrace", threadId=dap.thread, startFrame=5000, levels=20)["stackFrames"]) == 20
 
 
 @pytest.mark.parametrize("command", ["next", "stepIn", "stepOut"])
@@ -197,3 +201,17 @@ def test_the_most_breakpoints_are_replaced_by_as_many_others(dap):
         answers = dap.set_breakpoints(SPIN.source, [{"line": line} for line in range(first, first + 10_000)])
     again = dap.set_breakpoints(SPIN.source, [{"line": answer["line"]} for answer in reversed(answers)])
     assert [answer["id"] for answer in again] == [answer["id"] for answer in reversed(answers)]
+
+
+def test_one_ctrl_c_ends_a_series_of_steps():
+    commands = [f"break {SPIN.source}:{SPIN.line('spin')}", "run", "delete", "next 1000000000", "print spins > 0"]
+    arguments = [LANESCOPE, "debug", "--batch", *(f"--ex={command}" for command in commands), "--", SPIN.path]
+    with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as client:
+        try:
+            assert client.stdout
+            turns = (line for line in client.stdout if "@test" in line)
+            assert all(next(turns) for _ in range(3))
+            client.send_signal(signal.SIGINT)
+            assert re.search("spins > 0 = (1|true)", client.communicate(timeout=PATIENCE_SECONDS)[0])
+        finally:
+            client.kill()

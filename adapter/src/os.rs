@@ -85,7 +85,12 @@ pub fn split() -> io::Result<Option<u8>> {
     let (supervisor, parent) = (Supervisor::new()?, getpid());
     // SAFETY: no thread has been started.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
-        return supervisor.stand_in_for(child, false).map(|status| Some(shell_status(status)));
+        let status = supervisor.stand_in_for(child, false)?;
+        if status.signal().is_some() {
+            // As when memory runs out. The client would see only that the streams have closed.
+            crate::print::to_stderr(format_args!("lanescope: the server was ended by {status}\n"));
+        }
+        return Ok(Some(shell_status(status)));
     }
     setsid()?;
     supervisor.inherited_mask.thread_set_mask()?;

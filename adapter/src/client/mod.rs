@@ -206,6 +206,13 @@ impl Debugger {
     }
 
     fn resume(&mut self, motion: Motion, times: usize) -> Result<()> {
+        self.session.keeps_moving = true;
+        let outcome = self.repeat(motion, times);
+        self.session.keeps_moving = false;
+        outcome
+    }
+
+    fn repeat(&mut self, motion: Motion, times: usize) -> Result<()> {
         let (request, granularity) = match motion {
             Motion::Continue => ("continue", None),
             Motion::Next => ("next", Some("line")),
@@ -220,6 +227,7 @@ impl Debugger {
             let arguments = json!({"threadId": self.selected()?.thread, "granularity": granularity});
             self.session.resume(request, crate::protocol::encode(arguments))?;
             match self.settle()? {
+                _ if !self.session.keeps_moving => break,
                 Some(StoppedEventReason::Step) => {}
                 None | Some(StoppedEventReason::Pause | StoppedEventReason::Exception) => break,
                 Some(_) if !matches!(motion, Motion::Continue | Motion::ReverseContinue) => break,

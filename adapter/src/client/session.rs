@@ -34,6 +34,8 @@ pub struct Session {
     /// The latest word on each breakpoint, by the server's id.
     pub breakpoints: HashMap<i64, Breakpoint>,
     pub exit_code: Option<i64>,
+    /// Set for a series of moves, and cleared by Ctrl-C, whose `pause` does nothing if it comes between two of them.
+    pub keeps_moving: bool,
     initialized: bool,
     /// A `launch` or `attach`, whose answer may come as late as after `configurationDone`.
     starting: Option<Seq>,
@@ -51,6 +53,7 @@ impl Session {
             new_stop: None,
             breakpoints: HashMap::new(),
             exit_code: None,
+            keeps_moving: false,
             initialized: false,
             starting: None,
             launcher: None,
@@ -81,7 +84,7 @@ impl Session {
         loop {
             match self.connection.listen() {
                 Heard::Message(Incoming::Response { request_seq, result }) if request_seq == seq => return result,
-                Heard::Interrupt if self.phase != Phase::Running => {
+                Heard::Interrupt if self.phase != Phase::Running && !self.keeps_moving => {
                     self.interrupt(&mut interrupts, "cancel", json!({"requestId": seq}))?;
                 }
                 heard => self.take(heard, &mut interrupts)?,
@@ -142,6 +145,7 @@ impl Session {
 
     fn interrupt(&mut self, interrupts: &mut u32, command: &str, arguments: Value) -> Result<()> {
         *interrupts += 1;
+        self.keeps_moving = false;
         if *interrupts > PATIENCE {
             return self.give_up("the debug server does not answer; `run` starts again".to_owned());
         }

@@ -198,7 +198,7 @@ impl Server {
             return Err("this thread is running; pause it first".into());
         }
         let wanted = page(arguments.start_frame, arguments.levels, usize::MAX);
-        let stack = inspector.stack(inspector.focus(thread)?, wanted.end)?;
+        let stack = inspector.stack_unless(inspector.focus(thread)?, wanted.end, &|| self.progress.must_end())?;
         let has_user_code = stack.frames.iter().any(|frame| frame.code == Code::User);
         // Editors select the first frame that has a source. At a runtime call, that should not be a wrapper's.
         let sourceless = inspector.runtime_call(inspector.focus(thread)?).map_or(0, |_| stack.telling_depth());

@@ -25,14 +25,17 @@ pub enum SignalAction {
 }
 
 #[derive(Default)]
-pub struct Policy(HashMap<i32, SignalAction>);
+pub struct Policy {
+    chosen: HashMap<i32, SignalAction>,
+    never_stops: bool,
+}
 
 impl Policy {
-    pub fn new(chosen: &[(String, SignalAction)]) -> Result<Self, LaunchError> {
+    pub fn new(chosen: &[(String, SignalAction)], may_stop: bool) -> Result<Self, LaunchError> {
         let resolve = |(name, action): &(String, SignalAction)| {
             number(name).map(|number| (number, *action)).ok_or_else(|| LaunchError::UnknownSignal(name.clone()))
         };
-        chosen.iter().map(resolve).collect::<Result<_, _>>().map(Self)
+        Ok(Self { chosen: chosen.iter().map(resolve).collect::<Result<_, _>>()?, never_stops: !may_stop })
     }
 
     /// By default, signals that are part of a program's ordinary life pass.
@@ -40,7 +43,12 @@ impl Policy {
         let is_routine =
             matches!(number, SIGALRM | SIGCHLD | SIGCONT | SIGIO | SIGPROF | SIGURG | SIGVTALRM | SIGWINCH)
                 || LIBRARY_SIGNALS.contains(&number);
-        self.0.get(&number).copied().unwrap_or(if is_routine { SignalAction::Pass } else { SignalAction::Stop })
+        match self.chosen.get(&number) {
+            None if is_routine => SignalAction::Pass,
+            None | Some(SignalAction::Stop) if self.never_stops => SignalAction::Pass,
+            None => SignalAction::Stop,
+            Some(action) => *action,
+        }
     }
 }
 
@@ -55,6 +63,11 @@ fn number(text: &str) -> Option<i32> {
 /// Ctrl-C and a trap compiled into the program ask for a stop, and for nothing more.
 pub fn is_for_the_debugger(number: i32) -> bool {
     matches!(number, SIGINT | SIGTRAP)
+}
+
+/// Whether the processor raises this signal for an instruction, which then has not run.
+pub fn is_fault(number: i32) -> bool {
+    matches!(number, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL)
 }
 
 pub fn name(number: i32) -> String {

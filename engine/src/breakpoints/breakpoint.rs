@@ -9,7 +9,8 @@ use lanescope_symbols::{DebugLevel, Module, SourceFrame, SourceLocation};
 use lanescope_target::{Dim3, ModuleId, Pc};
 
 use super::ledger::Tally;
-use super::trap::{Flaw, Owner, Rules};
+use super::rules::{Flaw, Rules};
+use super::trap::Owner;
 use super::{Binding, BreakpointId, BreakpointRequest, BreakpointStatus, Group, Location};
 use crate::debuggee::Debuggee;
 use crate::sources::{self, Sources};

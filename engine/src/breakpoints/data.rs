@@ -10,7 +10,8 @@ use lanescope_target::{Access, Address, CallStack, Inspect, LaneMask, Pc, Watch,
 use parking_lot::Mutex;
 
 use super::ledger::{Accessed, Hit, Ledger, Tally};
-use super::trap::{Arrival, Flaw, Owner, Rules};
+use super::rules::{Flaw, Rules};
+use super::trap::{Arrival, Owner};
 use super::{Binding, BreakpointId, BreakpointStatus, Breakpoints};
 use crate::code::{Code, frames_at};
 use crate::debuggee::Debuggee;

@@ -1,6 +1,62 @@
-//! A breakpoint's hit count and log message, parsed.
+//! A breakpoint's condition, hit count and log message: parsed, and then checked at each of its places.
 
-use lanescope_eval::{Expression, parse};
+use lanescope_eval::{Checked, Error, Expression, Site, parse};
+
+/// Why a breakpoint's condition, count or message means nothing at some place.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub message: String,
+    /// It names something that only the other side has, so it is no mistake on a line that both sides hold.
+    pub is_for_other_side: bool,
+}
+
+impl Flaw {
+    fn new(part: &str, why: impl std::fmt::Display) -> Self {
+        Self { message: format!("error in the {part}: {why}"), is_for_other_side: false }
+    }
+
+    fn of_check(part: &str, error: Error, site: &Site) -> Self {
+        // The host's copy of a SYCL kernel can index an accessor only by a call.
+        let is_for_other_side =
+            matches!(error, Error::OtherSide { .. }) || !site.on_gpu && matches!(error, Error::WouldCall { .. });
+        Self { is_for_other_side, ..Self::new(part, error) }
+    }
+}
+
+/// What decides whether a breakpoint fires, and what it prints.
+#[derive(Clone, Debug)]
+pub struct Rules<E> {
+    pub condition: Option<E>,
+    pub hits: Option<HitRule>,
+    pub log: Option<Vec<LogPart<E>>>,
+}
+
+impl Rules<Expression> {
+    pub fn parse(condition: &Option<String>, hits: &Option<String>, log: &Option<String>) -> Result<Self, Flaw> {
+        fn given(text: &Option<String>) -> Option<&str> {
+            text.as_deref().filter(|text| !text.trim().is_empty())
+        }
+        Ok(Self {
+            condition: given(condition).map(parse).transpose().map_err(|why| Flaw::new("condition", why))?,
+            hits: given(hits).map(HitRule::parse).transpose().map_err(|why| Flaw::new("hit count", why))?,
+            log: given(log).map(parse_log).transpose().map_err(|why| Flaw::new("log message", why))?,
+        })
+    }
+
+    pub fn check(&self, site: &Site) -> Result<Rules<Checked>, Flaw> {
+        let condition = self.condition.as_ref().map(|condition| condition.check(site)?.condition());
+        let part = |part: &LogPart<Expression>| match part {
+            LogPart::Text(text) => Ok(LogPart::Text(text.clone())),
+            LogPart::Value(expression) => expression.check(site).map(LogPart::Value),
+        };
+        let log = self.log.as_ref().map(|parts| parts.iter().map(part).collect());
+        Ok(Rules {
+            condition: condition.transpose().map_err(|error| Flaw::of_check("condition", error, site))?,
+            hits: self.hits,
+            log: log.transpose().map_err(|error| Flaw::of_check("log message", error, site))?,
+        })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HitRule {
@@ -62,7 +118,7 @@ pub enum LogPart<E> {
 }
 
 /// Expressions go in braces. `{{` and `}}` are braces themselves.
-pub fn parse_log(mut message: &str) -> Result<Vec<LogPart<Expression>>, String> {
+fn parse_log(mut message: &str) -> Result<Vec<LogPart<Expression>>, String> {
     let text = |text: &str| LogPart::Text(text.replace("}}", "}"));
     let mut parts = Vec::new();
     while let Some((before, rest)) = message.split_once('{') {

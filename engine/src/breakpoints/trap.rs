@@ -3,71 +3,15 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use lanescope_eval::{Checked, Error, Expression, Format, Reader, Scope, Site, kernel_name, parse};
+use lanescope_eval::{Checked, Format, Reader, Scope, kernel_name};
 use lanescope_symbols::{Frame, Module, SourceLocation, unwind};
 use lanescope_target::{Dim3, Dispatch, Inspect, Judge, LaneMask, Wave};
 
 use super::BreakpointId;
 use super::ledger::{Hit, Ledger, MAX_LOG_LINES, Stage, Tally, When};
-use super::rules::{HitRule, LogPart, parse_log};
+use super::rules::{Flaw, LogPart, Rules};
 use crate::api::{Caller, Tracer};
 use crate::{Side, Thread};
-
-/// Why a breakpoint's condition, count or message means nothing at some place.
-#[derive(Clone, Debug)]
-pub struct Flaw {
-    pub message: String,
-    /// It names something that only the other side has, so it is no mistake on a line that both sides hold.
-    pub is_for_other_side: bool,
-}
-
-impl Flaw {
-    fn new(part: &str, why: impl std::fmt::Display) -> Self {
-        Self { message: format!("error in the {part}: {why}"), is_for_other_side: false }
-    }
-
-    fn of_check(part: &str, error: Error, site: &Site) -> Self {
-        // The host's copy of a SYCL kernel can index an accessor only by a call.
-        let is_for_other_side =
-            matches!(error, Error::OtherSide { .. }) || !site.on_gpu && matches!(error, Error::WouldCall { .. });
-        Self { is_for_other_side, ..Self::new(part, error) }
-    }
-}
-
-/// What decides whether a breakpoint fires, and what it prints.
-#[derive(Clone, Debug)]
-pub struct Rules<E> {
-    condition: Option<E>,
-    hits: Option<HitRule>,
-    log: Option<Vec<LogPart<E>>>,
-}
-
-impl Rules<Expression> {
-    pub fn parse(condition: &Option<String>, hits: &Option<String>, log: &Option<String>) -> Result<Self, Flaw> {
-        fn given(text: &Option<String>) -> Option<&str> {
-            text.as_deref().filter(|text| !text.trim().is_empty())
-        }
-        Ok(Self {
-            condition: given(condition).map(parse).transpose().map_err(|why| Flaw::new("condition", why))?,
-            hits: given(hits).map(HitRule::parse).transpose().map_err(|why| Flaw::new("hit count", why))?,
-            log: given(log).map(parse_log).transpose().map_err(|why| Flaw::new("log message", why))?,
-        })
-    }
-
-    pub fn check(&self, site: &Site) -> Result<Rules<Checked>, Flaw> {
-        let condition = self.condition.as_ref().map(|condition| condition.check(site)?.condition());
-        let part = |part: &LogPart<Expression>| match part {
-            LogPart::Text(text) => Ok(LogPart::Text(text.clone())),
-            LogPart::Value(expression) => expression.check(site).map(LogPart::Value),
-        };
-        let log = self.log.as_ref().map(|parts| parts.iter().map(part).collect());
-        Ok(Rules {
-            condition: condition.transpose().map_err(|error| Flaw::of_check("condition", error, site))?,
-            hits: self.hits,
-            log: log.transpose().map_err(|error| Flaw::of_check("log message", error, site))?,
-        })
-    }
-}
 
 /// A breakpoint at one address.
 pub struct Owner {

@@ -1,6 +1,6 @@
 //! Reading a halted program. What is read once is kept until anything moves.
 
-mod array;
+mod cancel;
 mod data;
 mod describe;
 mod lanes;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lanescope_symbols::{Frame, Language, frames_of, unwind};
 use lanescope_target::{Inspect, LaneMask, ModuleId, Pc};
 
+use super::cancel::UntilCancelled;
 use super::{Inspector, View};
 use crate::code::{Code, classify, module_at};
 use crate::{Error, Focus, Result, Side, SourcePoint, Thread};
@@ -53,12 +54,21 @@ impl StackFrame {
 impl Inspector<'_> {
     /// Holds at least `wanted` frames, if there are as many.
     pub fn stack(&self, focus: Focus, wanted: usize) -> Result<Rc<Stack>> {
-        let stacks = self.stacks(focus.thread, wanted)?;
+        self.stack_unless(focus, wanted, &|| false)
+    }
+
+    /// Once `is_cancelled` holds, it must go on holding.
+    pub fn stack_unless(&self, focus: Focus, wanted: usize, is_cancelled: &dyn Fn() -> bool) -> Result<Rc<Stack>> {
+        let stacks = self.stacks_unless(focus.thread, wanted, is_cancelled)?;
         stacks.into_iter().find(|stack| stack.lanes.contains(focus.lane)).ok_or(Error::LaneExited(focus.lane))
     }
 
     /// One for each set of lanes that are at the same place, the active ones first.
     pub fn stacks(&self, thread: Thread, wanted: usize) -> Result<Vec<Rc<Stack>>> {
+        self.stacks_unless(thread, wanted, &|| false)
+    }
+
+    fn stacks_unless(&self, thread: Thread, wanted: usize, is_cancelled: &dyn Fn() -> bool) -> Result<Vec<Rc<Stack>>> {
         let is_enough = |stacks: &&Vec<Rc<Stack>>| stacks.iter().all(|s| s.is_whole || s.frames.len() >= wanted);
         if let Some(stacks) = self.snapshot.stacks.borrow().get(&thread).filter(is_enough) {
             return Ok(stacks.clone());
@@ -66,7 +76,8 @@ impl Inspector<'_> {
         let view = self.view(thread)?;
         let View { state, wave, modules } = &view;
         let stack = |lanes: LaneMask, frames: Vec<Frame>, is_whole| {
-            let mut frames: Vec<_> = frames.into_iter().flat_map(|frame| self.expand(thread.side, frame)).collect();
+            let frames = frames.into_iter().take_while(|_| !is_cancelled());
+            let mut frames: Vec<_> = frames.flat_map(|frame| self.expand(thread.side, frame)).collect();
             let hidden = self.viewpoints.hidden.get(&thread).filter(|_| !(lanes & wave.active).is_empty());
             let inlined = frames.iter().skip(1).take_while(|frame| frame.inline_depth > 0).count();
             frames.drain(..hidden.map_or(0, |hidden| inlined.min(*hidden)));
@@ -80,11 +91,14 @@ impl Inspector<'_> {
             Some(known) => known.iter().map(|at| stack(at.lanes, frames_of(modules, at), true)).collect(),
             None => {
                 let limit = wanted.saturating_mul(2).clamp(FIRST_FRAMES, MAX_FRAMES);
-                let frames = unwind(modules, state, wave, limit);
+                let frames = unwind(modules, &UntilCancelled { state, is_cancelled }, wave, limit);
                 let is_whole = frames.len() < limit || limit == MAX_FRAMES;
                 vec![stack(wave.live, frames, is_whole)]
             }
         };
+        if is_cancelled() {
+            return Err(Error::Refused("the unwinding was given up".to_owned()));
+        }
         self.snapshot.stacks.borrow_mut().insert(thread, stacks.clone());
         Ok(stacks)
     }

@@ -26,7 +26,7 @@ pub fn attach(pid: u32, options: &Options, waker: Waker) -> Result<Box<dyn Host>
 }
 
 fn configured(mut process: Process, options: &Options) -> Result<Box<dyn Host>> {
-    process.set_signals(&options.signals)?;
+    process.set_signals(&options.signals, !options.no_debug)?;
     Ok(Box::new(process))
 }
 

@@ -16,6 +16,7 @@ use super::{Lead, Origin, Phase, Process};
 use crate::maps::{is_executable, mappings};
 use crate::os::ptrace;
 use crate::registers::{self, Location, MAX_SHADOW_STACK, RIP, Source, restarted};
+use crate::signals::is_fault;
 use crate::traps::Owners;
 
 impl Process {
@@ -239,6 +240,8 @@ impl Control for Process {
                 if register == RIP {
                     // Or the kernel would rewind the new address to restart a system call.
                     general.orig_rax = u64::MAX;
+                    // A fault belongs to the instruction that is left.
+                    self.threads.entry(tid).and_modify(|thread| _ = thread.signal.take_if(|number| is_fault(*number)));
                 }
                 // The kernel ignores some bits.
                 ptrace::set_registers(tid, general).and_then(|()| ptrace::registers(tid)).map(|taken| {

@@ -109,9 +109,9 @@ struct Lead {
 }
 
 impl Process {
-    /// Replaces the default actions of these signals.
-    pub fn set_signals(&mut self, actions: &[(String, SignalAction)]) -> Result<(), LaunchError> {
-        self.signals = Policy::new(actions)?;
+    /// Replaces the default actions of these signals. Unless it `may_stop`, each that would stop is passed.
+    pub fn set_signals(&mut self, actions: &[(String, SignalAction)], may_stop: bool) -> Result<(), LaunchError> {
+        self.signals = Policy::new(actions, may_stop)?;
         Ok(())
     }
 

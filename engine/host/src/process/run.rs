@@ -188,8 +188,7 @@ impl Process {
     fn receive(&mut self, tid: Pid, info: &SignalInfo) -> Option<Cause> {
         let thread = self.threads.get_mut(&tid)?;
         let is_ours = info.number == libc::SIGTERM && std::mem::take(&mut self.terminating);
-        let is_fault =
-            info.code > 0 && matches!(info.number, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL);
+        let is_fault = info.code > 0 && signals::is_fault(info.number);
         let action = match self.signals.action(info.number) {
             _ if is_ours => SignalAction::Pass,
             // An ignored fault would recur for ever, and one that passed in a call could end the program.

@@ -1,4 +1,4 @@
-//! Reading a whole array, which can take long enough to be given up.
+//! Long reads that can be given up. The reader sees memory fail, and ends as it would at any other failure.
 
 use lanescope_eval::{ArrayData, Reader, Value};
 use lanescope_target::{
@@ -15,9 +15,9 @@ impl View<'_> {
     }
 }
 
-struct UntilCancelled<'a> {
-    state: &'a dyn Inspect,
-    is_cancelled: &'a dyn Fn() -> bool,
+pub(super) struct UntilCancelled<'a> {
+    pub state: &'a dyn Inspect,
+    pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 impl Inspect for UntilCancelled<'_> {
