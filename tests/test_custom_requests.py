@@ -124,6 +124,7 @@ def test_waves_are_filtered_sorted_and_grouped(odd):
 def test_a_watch_covers_its_scope(odd, scope, count):
     page = watch(odd, "element", "id * 0.5", scope=scope)
     assert (page["total"], items(page), page["position"]) == (count, list(range(count)), 1)
+    assert page["function"] == "transform"
     assert [entry["type"] for entry in page["columns"]] == ["int", "double"]
     assert column(page) == [100 + item for item in range(count)]
     assert column(page, 1) == [item / 2 for item in range(count)]

@@ -25,7 +25,8 @@ export interface Device {
 export interface Dispatch {
   device: number;
   kernel: string;
-  ordinal: number;
+  /** Absent where the GPU cannot tell. */
+  ordinal?: number;
   globalSize: Dim3;
   groupSize: Dim3;
   groups: { total: number; resident: number; finished?: number; waiting?: number };
@@ -81,6 +82,7 @@ export interface LaneRow {
 }
 
 export interface LanePage extends Page {
+  function: string;
   columns: { expression: string; type?: string; error?: string }[];
   rows: LaneRow[];
 }

@@ -18,7 +18,8 @@ export class Changes {
   mark(page: LanePage, hex: boolean): LanePage {
     for (const row of page.rows) {
       row.cells.forEach((cell, index) => {
-        const key = JSON.stringify([row.threadId, row.lane, hex, page.columns[index]?.expression]);
+        // In another function the same name is another variable.
+        const key = JSON.stringify([row.threadId, row.lane, hex, page.function, page.columns[index]?.expression]);
         if (cell.value === undefined || cell.value.startsWith("<")) return;
         cell.previous = [this.first.get(key), this.before.get(key)].find((old) => (old ?? cell.value) !== cell.value);
         if (!this.first.has(key) && this.first.size < MAX_REMEMBERED) this.first.set(key, cell.value);

@@ -1,6 +1,7 @@
 // The packaged extension in a real editor. The tests share one window, and each goes on from the one before.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -14,6 +15,7 @@ const MARKUP = "<img src=x onerror=alert(1)>";
 
 const editor = new Editor();
 const project = join(editor.home, "demo project");
+const dump = join(editor.home, "ledger.nvcudmp");
 const [kernel, ripple] = [join(project, "transform.cl"), join(project, `${MARKUP}ripple.cl`)];
 let threads: Frame;
 let watch: Frame;
@@ -157,6 +159,7 @@ step("expressions come back with the workspace", async () => {
   configurations.push(
     { type: "lanescope", request: "launch", name: "Ripple", program, args, simdWidth: 32, maxGpuThreads: 4 },
     { type: "lanescope", request: "attach", name: "Picked", pid: "${command:pickProcess}" },
+    { type: "lanescope", request: "attach", name: "Dumped", coreFile: dump },
   );
   writeFileSync(launches, JSON.stringify({ configurations }));
   await editor.goTo(ripple, "// stop");
@@ -281,6 +284,14 @@ step("two runs at once do not mix", async () => {
   await editor.command("Debug: Stop");
   await eventually(() => threads.locator("header .tally").innerText(), "4 waves");
   await editor.stopDebugging();
+});
+
+step("a dispatch shows only the numbers that its GPU tells", async () => {
+  writeFileSync(dump, execFileSync("xzcat", [join(ROOT, "tests/cuda/dumps/ledger.nvcudmp.xz")], { maxBuffer: Infinity }));
+  await editor.debug("Dumped");
+  await eventually(() => threads.locator(".dispatch").textContent(), /^[^#]+\d+ groups?: \d+ resident$/);
+  await editor.command("Debug: Disconnect");
+  await editor.page.locator(".statusbar:not(.debugging)").waitFor();
 });
 
 step("the process picker lists this user's processes", async () => {

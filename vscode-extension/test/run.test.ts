@@ -50,6 +50,19 @@ test("a CSV file never joins pages of two stops", async () => {
   await assert.rejects(text, MovedOn);
 });
 
+test("a value is marked as changed only against the same function's", async () => {
+  const { run, requests } = stoppedRun();
+  const previous = async (name: string, value: string) => {
+    const page = run.watch({ expressions: ["i"], scope: "wave", hex: false, start: 0, count: 1 });
+    const rows = [{ threadId: 1, lane: 0, cells: [{ value }] }];
+    requests.at(-1)?.resolve({ function: name, columns: [{ expression: "i" }], rows });
+    return (await page).rows[0]?.cells[0]?.previous;
+  };
+  assert.deepEqual([await previous("callee", "1"), await previous("caller", "2")], [undefined, undefined]);
+  run.hear({ event: "stopped" });
+  assert.deepEqual([await previous("callee", "3"), await previous("caller", "2")], ["1", undefined]);
+});
+
 test("of two clicks in the Call Stack the later wins, whichever is answered first", async () => {
   const { run, requests } = stoppedRun();
   const clicks = [run.select({ threadId: 1, frameId: 10 }), run.select({ threadId: 2, frameId: 20 })];

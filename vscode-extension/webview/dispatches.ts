@@ -20,8 +20,9 @@ function line({ kernel, ordinal, globalSize, groupSize, groups }: Dispatch): HTM
     const part = bar.appendChild(make("span", { className: state }));
     part.style.width = `${(100 * (groups[state] ?? 0)) / groups.total}%`;
   }
-  const title = `${kernel}, launch ${ordinal}: ${sizeText(globalSize)} work-items in groups of ${sizeText(groupSize)}`;
-  const name = make("span", { className: "kernel" }, `${kernel} #${ordinal}`);
+  const [launch, number] = ordinal === undefined ? ["", ""] : [`, launch ${ordinal}`, ` #${ordinal}`];
+  const title = `${kernel}${launch}: ${sizeText(globalSize)} work-items in groups of ${sizeText(groupSize)}`;
+  const name = make("span", { className: "kernel" }, kernel + number);
   const text = make("span", {}, `${counted(groups.total, "group")}: ${counts.join(", ")}`);
   return make("div", { className: "dispatch", title }, name, bar, text);
 }
