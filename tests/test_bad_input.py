@@ -129,7 +129,7 @@ def test_a_failed_launch_is_reported_and_not_repeated(dap):
             *("even", {}, {}, r"debug info.*-g"),
             id="no debug info in the kernel",
         ),
-        pytest.param(CALLS, "no-code", {}, {}, "no code", id="no code on that line"),
+        pytest.param(CALLS, "no-code", {}, {}, "no code.*no device code was loaded", id="no code on that line"),
         pytest.param(host("calls-lines"), "no-code", {}, {}, "lines only.*-g", id="lines only"),
         pytest.param(host("calls-moved"), "body", {}, {}, r"/build/elsewhere.*sourceMap", id="path mismatch"),
         pytest.param(TRANSFORM, "even", {"condition": "id == 999"}, {}, "condition", id="condition never true"),

@@ -15,7 +15,19 @@ import pytest
 
 from harness.client import has_ended
 from harness.paths import LANESCOPE, PATIENCE_SECONDS
-from harness.programs import FAULTS, TRANSFORM, TRANSFORMED, Program, execute, host, printed, run_builtin, stdout_of
+from harness.programs import (
+    FAULTS,
+    FILL,
+    PYOPENCL,
+    TRANSFORM,
+    TRANSFORMED,
+    Program,
+    execute,
+    host,
+    printed,
+    run_builtin,
+    stdout_of,
+)
 
 CALLS = host("calls")
 
@@ -194,6 +206,35 @@ def test_a_failed_command_fails_the_batch_but_not_the_next_command(command, mess
     assert result.returncode == 1
     assert message in result.stderr
     assert "6 * 7 = 42" in result.stdout
+
+
+def test_a_kernel_that_was_joined_from_files_in_a_subfolder_is_shown_in_each(tmp_path):
+    folder = tmp_path / "src/kernels"
+    folder.mkdir(parents=True)
+    (folder / "at.cl").write_text("int at(global int *in, int id) {\n  return in[id + 1];\n}\n")
+    (folder / "shift.cl").write_text("kernel void shift(global int *a) {\n  a[0] = at(a, get_global_id(0));\n}\n")
+    script = ["--", "sh", "-c", f"cat src/kernels/* >joined; exec '{FILL.path}' joined shift 16 16 int:16"]
+    commands = ["--ex", "break shift.cl:2", "--ex", "run", "--ex", "continue", "--ex", "bt"]
+    output = stdout_of(execute([LANESCOPE, "debug", "--batch", *commands, *script], cwd=tmp_path))
+    frames = ["shift at shift.cl:2", "at at at.cl:2", "at at at.cl:2", "shift at shift.cl:2"]
+    assert re.findall(r"^#\d +(.*)", output, re.MULTILINE) == frames
+    assert output.count("out-of-bounds read") == 1
+    report = execute([LANESCOPE, "run", *script], cwd=tmp_path).stderr
+    assert f"{folder}/at.cl:2" in report and f"{folder}/shift.cl:2" in report
+
+
+@pytest.mark.parametrize(
+    ("program", "place", "cause"),
+    [
+        (FILL, "misspelt.cl:5", "there is no such file"),
+        (PYOPENCL, f"{PYOPENCL.source}:1", "Python's own lines do not stop"),
+    ],
+    ids=["no file", "python"],
+)
+def test_debug_says_why_it_ran_to_the_end(program, place, cause):
+    result = debug(program, f"break {place}", "run", "print id")
+    assert cause in result.stdout
+    assert "the program has ended; `run` starts it again" in result.stderr
 
 
 def test_debug_names_a_missing_program():
