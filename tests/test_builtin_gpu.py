@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import struct
 
 import pytest
@@ -109,6 +110,40 @@ def test_a_fault_in_another_wave_waits_until_that_wave_is_resumed(dap):
     assert dap.run()["reason"] == "breakpoint"
     assert dap.steps(2) == ["late_fault", "after_fault"]
     assert (dap.resume()["reason"], dap.where(), dap.value("id")) == ("exception", "late_fault", 37)
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("odd", lambda item: item % 2),
+        ("tiny < -40", lambda item: item > 40),
+        ("narrow > 65530", lambda item: item < 5),
+        ("wide == -35000000000", lambda item: item == 7),
+        ("huge % 16 == 14", lambda item: item % 16 == 1),
+        ("real == 9.25f", lambda item: item == 9),
+        ("precise > 62", lambda item: item >= 62),
+        ("holes != holes", lambda item: item % 4 == 0),
+        ("colour == blue", lambda item: item % 3 == 2),
+        ("corner->x == 33", lambda item: item == 33),
+        ("shape.sides[2] == 17", lambda item: item == 17),
+        ("in[63 - id] + *mine / 2 < 33", lambda item: item > 60),
+        ("primes[id % 4] == prime && prime == 5", lambda item: item % 4 == 2),
+        ("id < 60 ? in[id + 4] == 63 : tiny == -61", lambda item: item in (59, 61)),
+    ],
+)
+@pytest.mark.parametrize("width", [8, 64])
+def test_a_condition_reads_each_kind_of_value(dap, condition, holds, width):
+    dap.launch(kernel("types", "types", "64 64 float:64=0 float:64"), simdWidth=width)
+    dap.break_at("types", condition=condition, logMessage="held in {id}")
+    assert dap.run_to_exit() == 0
+    assert sorted(map(int, re.findall(r"held in (\d+)", dap.console()))) == list(filter(holds, range(64)))
+
+
+def test_a_condition_that_reads_past_a_buffer_stops_in_that_work_item(dap):
+    dap.launch(kernel("types", "types", "64 64 float:64=0 float:64"))
+    dap.break_at("types", condition="in[id + 1] < 0")
+    dap.run()
+    assert dap.value("id") == 63 and "could not be judged" in dap.console()
 
 
 def test_a_variable_is_unavailable_until_its_work_item_writes_it(dap):

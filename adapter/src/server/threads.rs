@@ -55,6 +55,24 @@ impl Roster {
         *self = Self { last_id: self.last_id.clone(), limit: self.limit, ..Self::default() };
     }
 
+    /// The rows of as many waves as are listed, in order: the focused one, then pinned ones, then those with a cause.
+    fn most_urgent(&self, waves: &[Wave], focus: Option<Thread>) -> Vec<usize> {
+        let mut ranks: [Vec<usize>; 5] = Default::default();
+        for (row, wave) in waves.iter().enumerate() {
+            let rank = match Thread::gpu(wave.id) {
+                thread if Some(thread) == focus => 0,
+                thread if self.pinned.contains(&thread) => 1 + usize::from(wave.cause.is_none()),
+                _ => 3 + usize::from(wave.cause.is_none()),
+            };
+            if ranks[rank].len() < self.limit {
+                ranks[rank].push(row);
+            }
+        }
+        let mut rows: Vec<usize> = ranks.into_iter().flatten().take(self.limit).collect();
+        rows.sort_unstable();
+        rows
+    }
+
     fn retain(&mut self, lives: impl Fn(&Thread) -> bool) {
         self.ids.get_mut().retain(|thread, _| lives(thread));
         self.threads.get_mut().retain(|_, thread| lives(thread));
@@ -102,14 +120,7 @@ impl Server {
         });
         let unread = inspector.unread_waves();
         self.roster.retain(|thread| thread.side == Side::Host || unread > 0 || inspector.wave(*thread).is_ok());
-        let urgency = |row: &usize| {
-            let thread = Thread::gpu(waves[*row].id);
-            (Some(thread) != focus, !self.roster.pinned.contains(&thread), waves[*row].cause.is_none())
-        };
-        let mut rows: Vec<usize> = (0..waves.len()).collect();
-        rows.sort_by_cached_key(urgency);
-        rows.truncate(self.roster.limit);
-        rows.sort_unstable();
+        let rows = self.roster.most_urgent(waves, focus);
         let mut kernels = HashMap::new();
         let mut demangled = |kernel| String::clone(kernels.entry(kernel).or_insert_with(|| kernel_name(kernel)));
         let named = |row: &usize| (Thread::gpu(waves[*row].id), name_with(&waves[*row], &mut demangled));

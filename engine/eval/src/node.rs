@@ -18,6 +18,8 @@ pub struct Node {
     pub scalar: Scalar,
     /// How many components there are. 1 for anything but a vector.
     pub count: usize,
+    /// Whether it is one number or pointer.
+    pub is_scalar: bool,
     /// How many nodes it takes to run the tree, with this one.
     pub weight: usize,
 }
@@ -199,16 +201,16 @@ impl Op {
 
 impl Node {
     pub fn new(ty: Type, mut op: Op) -> Self {
-        let (scalar, count) = match Class::of(&ty) {
-            Class::Number(scalar) => (scalar, 1),
-            Class::Pointer(pointer) => (pointer.scalar, 1),
-            Class::Vector(vector) => (vector.scalar, vector.count),
-            _ => (Scalar::ULONG, 1),
+        let (scalar, count, is_scalar) = match Class::of(&ty) {
+            Class::Number(scalar) => (scalar, 1, true),
+            Class::Pointer(pointer) => (pointer.scalar, 1, true),
+            Class::Vector(vector) => (vector.scalar, vector.count, false),
+            _ => (Scalar::ULONG, 1, false),
         };
         // An array of open length is run once for its place and once for its type.
         let runs = if matches!(op, Op::Section { .. } | Op::Component { .. } | Op::Inquire { .. }) { 2 } else { 1 };
         let weight = 1 + runs * op.operands().iter().map(|operand| operand.weight).sum::<usize>();
-        Self { ty, op, scalar, count, weight }
+        Self { ty, op, scalar, count, is_scalar, weight }
     }
 
     pub fn bytes(ty: Type, bytes: impl Into<Arc<[u8]>>) -> Self {

@@ -40,6 +40,11 @@ pub struct Callee {
     pub result_size: usize,
 }
 
+pub enum Held {
+    Same(u64),
+    Column(Col),
+}
+
 /// A kernel that is decoded and ready to run. Its instructions are numbered from 0.
 pub trait Kernel: Send + Sync {
     fn layout(&self) -> &Layout;
@@ -68,6 +73,11 @@ pub trait Kernel: Send + Sync {
     fn open_barrier(&self, op: u32, waves: &mut [Resident], size: Dim3);
 
     fn read_register(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column;
+
+    /// Where a register of `size` bytes is, if it is one scalar and all of `lanes` have it.
+    fn hold(&self, _wave: &WaveState, _lanes: LaneMask, _register: Register, _size: usize) -> Option<Held> {
+        None
+    }
 
     fn write_register(
         &self,

@@ -7,6 +7,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+// It has no weak count, so making sure that a group is not shared takes no locked instruction.
+use triomphe::Arc as Shared;
+
 use crate::checks::{Checks, Reported, mix};
 use crate::group::{Group, Resident, Settled};
 use crate::launch::{Failure, Plan};
@@ -60,7 +63,7 @@ pub struct Setting {
 /// A schedule's state. Groups are shared with its copies until they change.
 #[derive(Clone)]
 pub struct Snapshot {
-    groups: VecDeque<Arc<Group>>,
+    groups: VecDeque<Shared<Group>>,
     pending: Range<u64>,
     finished: u64,
     cursor: Cursor,
@@ -70,8 +73,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// How many bytes it holds that `next` does not.
     pub fn size_beside(&self, next: &Self) -> usize {
-        let is_shared = |group: &Arc<Group>| {
-            find(&next.groups, group.number).is_some_and(|place| Arc::ptr_eq(group, &next.groups[place]))
+        let is_shared = |group: &Shared<Group>| {
+            find(&next.groups, group.number).is_some_and(|place| Shared::ptr_eq(group, &next.groups[place]))
         };
         self.groups.iter().map(|group| size_of_val(group) + if is_shared(group) { 0 } else { group.footprint() }).sum()
     }
@@ -91,7 +94,7 @@ struct Cursor {
 pub struct Schedule {
     pub plan: Arc<Plan>,
     /// In launch order.
-    pub groups: VecDeque<Arc<Group>>,
+    pub groups: VecDeque<Shared<Group>>,
     /// The numbers of the groups that it has yet to start.
     pub pending: Range<u64>,
     pub finished: u64,
@@ -106,12 +109,12 @@ pub struct Schedule {
     /// How many turns in a row have found every wave of their group held.
     pub idle_turns: usize,
     /// The latest group to end, for its memory.
-    spare: Option<Arc<Group>>,
+    spare: Option<Shared<Group>>,
     max_groups: usize,
     cursor: Cursor,
 }
 
-fn find(groups: &VecDeque<Arc<Group>>, number: u64) -> Option<usize> {
+fn find(groups: &VecDeque<Shared<Group>>, number: u64) -> Option<usize> {
     groups.binary_search_by_key(&number, |group| group.number).ok()
 }
 
@@ -164,7 +167,7 @@ impl Schedule {
     }
 
     pub fn group_mut(&mut self, group: usize) -> &mut Group {
-        Arc::make_mut(&mut self.groups[group])
+        Shared::make_mut(&mut self.groups[group])
     }
 
     pub fn wave(&self, seat: Seat) -> &Resident {
@@ -184,7 +187,7 @@ impl Schedule {
     pub fn admit(&mut self) -> bool {
         let Some(number) = (self.room() > 0).then(|| self.pending.next()).flatten() else { return false };
         let mut group = self.spare.take().unwrap_or_default();
-        Arc::make_mut(&mut group).start(&self.plan, number, self.observer.checks.unwritten);
+        Shared::make_mut(&mut group).start(&self.plan, number, self.observer.checks.unwritten);
         self.groups.push_back(group);
         self.log(Step::Admit);
         true
@@ -257,7 +260,7 @@ impl Schedule {
         match settled {
             Settled::Stuck(wave, failure) => return Some(Turn::Failed(Seat { group, wave }, failure)),
             Settled::AtBarrier(op) => {
-                Arc::make_mut(&mut self.groups[group]).open_barrier(&self.plan, op);
+                Shared::make_mut(&mut self.groups[group]).open_barrier(&self.plan, op);
                 self.observer.races().into_iter().for_each(|races| races.order.barrier(self.plan.code.fences(op)));
             }
             Settled::Ended => {
@@ -278,8 +281,9 @@ impl Schedule {
     pub fn run(&mut self, seat: Seat, fuel: i64) -> Turn {
         let (member, before) = (self.member(seat), self.wave(seat).steps);
         self.cache.refresh();
-        let group = Arc::make_mut(&mut self.groups[seat.group]);
-        let turn = group.take_turn(seat, fuel, &self.traps, &mut self.cache, &mut self.observer, &mut self.output);
+        let group = Shared::make_mut(&mut self.groups[seat.group]);
+        let turn =
+            group.take_turn(&self.plan, seat, fuel, &self.traps, &mut self.cache, &mut self.observer, &mut self.output);
         self.log(Step::Run(member, self.wave(seat).steps - before));
         turn
     }

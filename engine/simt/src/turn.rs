@@ -6,6 +6,7 @@ use lanescope_target::MAX_LANES;
 
 use crate::group::Group;
 use crate::isa::Kernel;
+use crate::launch::Plan;
 use crate::memory::{Bus, GlobalCache};
 use crate::observer::{Member, Observer, Owner};
 use crate::output::Output;
@@ -14,8 +15,10 @@ use crate::wave::{Context, Fault, Pause, WaveState};
 
 impl Group {
     /// Runs a wave that has active lanes, for about `fuel` instructions at most.
+    #[expect(clippy::too_many_arguments, reason = "they are the parts of a schedule, borrowed apart")]
     pub fn take_turn(
         &mut self,
+        plan: &Plan,
         seat: Seat,
         fuel: i64,
         traps: &[bool],
@@ -23,7 +26,7 @@ impl Group {
         observer: &mut Observer,
         output: &mut Output,
     ) -> Turn {
-        let (plan, member) = (observer.plan.clone(), Member { group: self.number, wave: seat.wave });
+        let member = Member { group: self.number, wave: seat.wave };
         self.track_unwritten(observer.checks.unwritten, false);
         (observer.running, observer.hits) = (member, None);
         observer.races().into_iter().for_each(|races| races.switch_to(member.group, member.wave));
@@ -69,7 +72,7 @@ impl Group {
             }
         };
         observer.hits = None;
-        Turn::Failed(seat, self.failure(&plan, seat.wave, fault))
+        Turn::Failed(seat, self.failure(plan, seat.wave, fault))
     }
 }
 

@@ -33,15 +33,29 @@ pub(crate) struct Snapshot {
     /// With the waves that the GPU's first table left unread.
     whole_table: OnceCell<lanescope_target::Result<Table>>,
     stacks: RefCell<HashMap<Thread, Vec<Rc<Stack>>>>,
+    /// The tables from just before a stride, in which few waves move.
+    before_stride: BySide<RefCell<Option<Table>>>,
 }
 
 impl Snapshot {
     pub fn forget(&mut self, side: Side) {
         self.tables[side].take();
+        self.before_stride[side].take();
         if side == Side::Gpu {
             self.whole_table.take();
         }
         self.forget_stacks();
+    }
+
+    pub fn begin_stride(&mut self, side: Side) {
+        let table = self.tables[side].take().and_then(std::result::Result::ok);
+        self.forget(side);
+        *self.before_stride[side].get_mut() = table;
+    }
+
+    /// Forgets all but what [`Snapshot::begin_stride`] has kept.
+    pub fn end_stride(&mut self) {
+        *self = Self { before_stride: std::mem::take(&mut self.before_stride), ..Self::default() };
     }
 
     pub fn forget_stacks(&mut self) {
@@ -111,7 +125,13 @@ impl<'a> Inspector<'a> {
 
     fn read_table(&self, side: Side) -> lanescope_target::Result<Table> {
         tracing::debug!("read the wave table of the {side:?}");
-        let waves = self.debuggee.backend(side).map_or(Ok(Vec::new()), |backend| backend.waves())?;
+        let Some(backend) = self.debuggee.backend(side) else { return Ok(Table::default()) };
+        if let Some(mut table) = self.snapshot.before_stride[side].take()
+            && backend.refresh_waves(&mut table.waves)
+        {
+            return Ok(table);
+        }
+        let waves = backend.waves()?;
         let rows = waves.iter().enumerate().map(|(row, wave)| (wave.id, row)).collect();
         Ok(Table { waves, rows })
     }

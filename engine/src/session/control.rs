@@ -112,7 +112,7 @@ impl Session {
     }
 
     pub(super) fn on_halted(&mut self, side: Side) -> Result<()> {
-        self.snapshot = Snapshot::default();
+        self.snapshot.end_stride();
         if let Some(rewind) = self.run.rewind.take_if(|_| side == Side::Gpu) {
             return self.on_rewound(rewind);
         }

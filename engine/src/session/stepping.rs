@@ -142,7 +142,7 @@ impl Session {
                 ends.extend(self.escapes().catches.iter().chain(&self.escapes().jumps));
             }
         }
-        self.snapshot.forget(thread.side);
+        self.snapshot.begin_stride(thread.side);
         self.breakpoints.ledger.forget_hits(thread);
         self.run.viewpoints.hidden.remove(&thread);
         self.run.viewpoints.lanes.insert(thread, lane);

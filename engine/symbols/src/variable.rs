@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use lanescope_target::{Inspect, Lane, LaneMask, Pc, Space, Wave};
+use lanescope_target::{Inspect, Lane, LaneMask, Pc, Peek, Space, Wave};
 
 use crate::location::{Machine, Op};
 use crate::types::{Bound, MAX_CHAIN};
@@ -41,6 +41,12 @@ impl Variable {
             _ => None,
         });
         if self.location.is_shared() { Space::Shared } else { named.unwrap_or_default() }
+    }
+
+    /// The same place as [`Variable::locate`] finds, if it can be told with no read.
+    #[inline]
+    pub fn peek(&self, module: &Module, frame: &Frame) -> Option<Peek<'static>> {
+        self.location.peek(module, frame)
     }
 
     /// The nearest frame of the routine that has the variable, as gfortran leaves the static link unset. Without one,

@@ -28,10 +28,26 @@ pub trait Inspect {
         None
     }
 
+    /// A quicker way to a value of 1 to 8 bytes, for a back end whose traps are passed by millions. It fills
+    /// `words[lane]` with what the other reads would give, zero-extended. False says nothing of the value.
+    fn peek(&self, _wave: WaveId, _lanes: LaneMask, _at: Peek<'_>, _size: usize, _words: &mut [u64]) -> bool {
+        false
+    }
+
     fn read_bytes(&self, wave: WaveId, lane: Lane, address: Address, size: usize) -> Result<Vec<u8>, Unavailable> {
         let column = self.read_memory(wave, LaneMask::only(lane), address.space, &[address.offset; MAX_LANES], size);
         column.get(lane).map(<[u8]>::to_vec)
     }
+}
+
+/// Where [`Inspect::peek`] looks.
+#[derive(Clone, Copy, Debug)]
+pub enum Peek<'a> {
+    /// At `offsets[lane]`.
+    Memory(Space, &'a [u64]),
+    Register(Register),
+    /// In memory, so many bytes beyond the address that a register holds.
+    Behind(Space, Register, i64),
 }
 
 /// What the host and a GPU have in common. A live one starts halted, and wakes the
@@ -42,6 +58,12 @@ pub trait Backend: Inspect {
 
     /// Every resident wave of a halted back end, in launch order.
     fn waves(&self) -> Result<Vec<Wave>>;
+
+    /// Brings up to date the table of the halt before this one, where that is quicker than a new one and it has the same
+    /// waves. After false, the table is of no use.
+    fn refresh_waves(&self, _table: &mut [Wave]) -> bool {
+        false
+    }
 
     /// The registers worth showing in the function that holds `pc`.
     fn registers(&self, wave: WaveId, pc: Pc) -> Result<Vec<RegisterGroup>>;

@@ -19,7 +19,7 @@ mod watch;
 mod wave;
 
 pub use backend::{
-    Allocation, Backend, CallSite, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, RegisterGroup,
+    Allocation, Backend, CallSite, CallStack, Device, DeviceInfo, Host, Inspect, Instruction, Peek, RegisterGroup,
     RegisterInfo, RegisterKind,
 };
 pub use call::{Argument, Call, Part, Passing, RegisterClass};

@@ -59,6 +59,10 @@ impl Backend for BuiltinDevice {
         self.0.machine().waves()
     }
 
+    fn refresh_waves(&self, table: &mut [Wave]) -> bool {
+        self.0.machine().refresh_waves(table)
+    }
+
     fn registers(&self, wave: WaveId, pc: Pc) -> Result<Vec<RegisterGroup>> {
         Ok(self.0.machine().registers(wave, pc))
     }

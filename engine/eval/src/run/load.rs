@@ -102,10 +102,7 @@ impl Run<'_> {
 
     /// A pointer that is made from an object's address keeps the object's space, which its type cannot know.
     pub(super) fn pointer(self, node: &Node) -> (Space, Column) {
-        let declared = match node.ty.strip().kind() {
-            TypeKind::Pointer { space, .. } | TypeKind::Reference { space, .. } => *space,
-            _ => Space::Generic,
-        };
+        let declared = declared_space(node);
         match &node.op {
             Op::AddressOf(object) => {
                 let places = self.locate(object);
@@ -209,6 +206,14 @@ impl Run<'_> {
             }
             copy_part(&window.to_bytes(), 0, slot)
         })
+    }
+}
+
+/// What a pointer's type says that it points into.
+pub(super) fn declared_space(pointer: &Node) -> Space {
+    match pointer.ty.strip().kind() {
+        TypeKind::Pointer { space, .. } | TypeKind::Reference { space, .. } => *space,
+        _ => Space::Generic,
     }
 }
 

@@ -42,13 +42,13 @@ impl Machine {
         group.waves[seat.wave].state = wave;
 
         let traps = vec![false; callee.code.len()];
-        let mut observer =
-            Observer::new(Arc::new(Plan { code: callee.code, ..(*schedule.plan).clone() }), Arc::default());
+        let plan = Arc::new(Plan { code: callee.code, ..(*schedule.plan).clone() });
+        let mut observer = Observer::new(plan.clone(), Arc::default());
         let mut output = Output::new(1);
         observer.journal = Some(Journal::default());
         let refusal = loop {
             schedule.cache.refresh();
-            match group.take_turn(seat, SLICE, &traps, &mut schedule.cache, &mut observer, &mut output) {
+            match group.take_turn(&plan, seat, SLICE, &traps, &mut schedule.cache, &mut observer, &mut output) {
                 Turn::Failed(_, failure) => break Some(failure.finding.description.clone()),
                 _ if group.waves[seat.wave].state.paths.live.is_empty() => break None,
                 _ if !group.waves[seat.wave].can_run() => {

@@ -59,7 +59,7 @@ impl Control for Machine {
 
     fn resume(&mut self, resume: Resume) -> Result<()> {
         self.check_halted()?;
-        self.moment = None;
+        (self.moment, self.lone_lead) = (None, None);
         self.runs.iter_mut().for_each(|run| run.accessor = None);
         match resume {
             Resume::All => {
@@ -166,7 +166,8 @@ impl Machine {
                     LaneMask::below(1),
                     new.len() as u8,
                     |_| address + step,
-                    |_| (old, word_from(new)),
+                    &[old],
+                    &[word_from(new)],
                 );
             }
         }
@@ -196,6 +197,7 @@ impl Machine {
             return Ok(());
         }
         run.causes.remove(&run.schedule.member(seat));
+        self.lone_lead = Some(lead.wave).filter(|_| others == Others::Hold && !run.is_in_past());
         for run in self.runs.iter_mut().filter(|_| others == Others::Run) {
             // A trap that is gone holds no wave.
             let causes = std::mem::take(&mut run.causes).into_iter().filter(|(member, cause)| {

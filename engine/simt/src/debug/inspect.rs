@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use lanescope_target::{
-    Address, Age, Allocation, CallStack, Column, Inspect, Lane, LaneMask, Pc, Register, Space, Unavailable, WaveId,
+    Address, Age, Allocation, CallStack, Column, Inspect, Lane, LaneMask, MAX_LANES, Pc, Peek, Register, Space,
+    Unavailable, WaveId,
 };
 
 use super::Machine;
@@ -28,8 +29,9 @@ impl Inspect for Machine {
             return Column::unavailable(lanes, Unavailable::other("too large to read at once"));
         }
         let resident = self.resident(wave);
-        if let Some(column) = resident.and_then(|resident| self.read_words(resident, lanes, space, offsets, size)) {
-            return column;
+        let mut words = [0; MAX_LANES];
+        if self.peek(wave, lanes, Peek::Memory(space, offsets), size, &mut words) {
+            return Column::of_words(size, lanes, |lane| words[lane.index()]);
         }
         let mut column = Column::new(size, lanes);
         for lane in lanes.iter() {
@@ -40,6 +42,10 @@ impl Inspect for Machine {
             }
         }
         column
+    }
+
+    fn peek(&self, wave: WaveId, lanes: LaneMask, at: Peek<'_>, size: usize, words: &mut [u64]) -> bool {
+        self.resident(wave).and_then(|(run, seat)| run.peek(seat, lanes, at, size, words)).is_some()
     }
 
     fn call_stacks(&self, wave: WaveId) -> Option<Vec<CallStack>> {
@@ -85,39 +91,6 @@ impl Machine {
         self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
     }
 
-    /// What conditions mostly read, with the checks made once for all lanes: one private variable where the lanes are
-    /// together, or one buffer. `None` for anything else.
-    fn read_words(
-        &self,
-        (run, seat): (&Run, Seat),
-        lanes: LaneMask,
-        space: Space,
-        offsets: &[u64],
-        size: usize,
-    ) -> Option<Column> {
-        let first = lanes.lowest().filter(|_| (1..=8).contains(&size) && offsets.len() >= lanes.span())?;
-        let start = offsets[first.index()];
-        let address = run.schedule.plan.code.flatten(Address { space, offset: start });
-        match Pointee::of(address) {
-            Pointee::Global if address == start => {
-                let bytes = &self.setting.memory.find(address)?.bytes;
-                let offset =
-                    |lane: Lane| offset_within(bytes.address(), bytes.size(), offsets[lane.index()], size as u64);
-                let word = |lane| bytes.view().load(offset(lane).unwrap_or(0), size);
-                lanes.iter().all(|lane| offset(lane).is_some()).then(|| Column::of_words(size, lanes, word))
-            }
-            Pointee::Private(number) => {
-                let state = &run.schedule.wave(seat).state;
-                let (column, offset) = run.private_place(seat, first, number, address, size as u64).ok()?;
-                let piece = Piece::new(column, offset, size as u8);
-                let is_alike = (lanes - (state.paths.position_of(first)?.lanes & state.written[number])).is_empty()
-                    && lanes.iter().all(|lane| offsets[lane.index()] == start);
-                is_alike.then(|| Column::of_words(size, lanes, |lane| piece.read(&state.columns, lane.index())))
-            }
-            _ => None,
-        }
-    }
-
     pub(super) fn read(
         &self,
         resident: Option<(&Run, Seat)>,
@@ -159,7 +132,7 @@ impl Machine {
 }
 
 /// Where the variable is, and the offset in it of `size` bytes at `address`.
-fn locate(variables: &Variables, number: usize, address: u64, size: u64) -> Result<(u32, u64), Unavailable> {
+pub(super) fn locate(variables: &Variables, number: usize, address: u64, size: u64) -> Result<(u32, u64), Unavailable> {
     let variable = variables.get(number).and_then(Option::as_ref);
     let place =
         variable.and_then(|found| Some((found.at, offset_within(variable_start(address), found.size, address, size)?)));

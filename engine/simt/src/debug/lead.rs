@@ -136,6 +136,7 @@ impl Machine {
             run.schedule.settle(seat.group);
             run.schedule.admit();
         }
+        self.lone_lead = None;
         self.stop(Event::LeadEnded);
     }
 }

@@ -6,6 +6,7 @@ mod inspect;
 mod lead;
 mod manual;
 mod origin;
+mod peek;
 mod rewind;
 mod run;
 mod table;
@@ -20,6 +21,7 @@ use std::task::Waker;
 
 use lanescope_target::{DispatchId, Event, FindingKind, Judge, Pc, Progress, WatchId, WaveId};
 use parking_lot::{Condvar, MutexGuard};
+use rustc_hash::FxHashMap;
 
 use self::lead::Following;
 pub use self::manual::{Moved, RegisterFile};
@@ -52,9 +54,11 @@ pub struct Machine {
     setting: Setting,
     mode: Mode,
     programs: Vec<Arc<Program>>,
-    traps: HashMap<Pc, Arc<dyn Judge>>,
+    traps: FxHashMap<Pc, Arc<dyn Judge>>,
     watches: BTreeMap<WatchId, DataBreakpoint>,
     parked: HashSet<WaveId>,
+    /// The lead of the latest stride, while no group but its own has changed since that began.
+    lone_lead: Option<WaveId>,
     stops_at_launch: bool,
     /// In launch order.
     runs: Vec<Run>,
@@ -93,9 +97,10 @@ impl Machine {
             setting,
             mode: Mode::Halted,
             programs: Vec::new(),
-            traps: HashMap::new(),
+            traps: FxHashMap::default(),
             watches: BTreeMap::new(),
             parked: HashSet::new(),
+            lone_lead: None,
             stops_at_launch: false,
             runs: Vec::new(),
             turn: 0,
@@ -225,6 +230,7 @@ impl Machine {
     fn cancel(&mut self, doomed: impl Fn(&Run) -> bool) {
         for run in self.runs.extract_if(.., |run| doomed(run)) {
             self.outcomes.insert(run.id(), Err(LaunchError::Cancelled));
+            self.lone_lead = None;
         }
         match &self.mode {
             Mode::Following(following) if self.find(following.lead.wave).is_none() => self.stop(Event::LeadEnded),

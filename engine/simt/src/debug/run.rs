@@ -126,6 +126,11 @@ impl Run {
     }
 
     pub fn member_of(&self, WaveId(id): WaveId) -> Option<Member> {
+        // A condition asks about the wave that ran last, for each value that it reads.
+        let running = self.schedule.observer.running;
+        if self.id_of(running).0 == id {
+            return Some(running);
+        }
         let (number, per_group) =
             (self.waves.contains(&id).then(|| id - self.waves.start)?, self.schedule.plan.waves_per_group);
         Some(Member { group: number / per_group, wave: (number % per_group) as usize })

@@ -10,6 +10,7 @@ use lanescope_target::{
 use super::Machine;
 use super::run::Run;
 use crate::isa::Modules;
+use crate::schedule::Seat;
 
 impl Machine {
     pub fn waves(&self) -> Result<Vec<Wave>> {
@@ -18,6 +19,23 @@ impl Machine {
         let mut waves = Vec::with_capacity(self.runs.iter().map(most).sum());
         self.runs.iter().for_each(|run| run.seats().for_each(|seat| waves.extend(run.row(seat))));
         Ok(waves)
+    }
+
+    /// See [`Backend::refresh_waves`](lanescope_target::Backend::refresh_waves).
+    pub fn refresh_waves(&self, table: &mut [Wave]) -> bool {
+        let lead = self.lone_lead.filter(|_| self.is_halted());
+        let Some((run, Seat { group, .. })) = lead.and_then(|lead| self.resident(lead)) else { return false };
+        for seat in (0..run.schedule.groups[group].waves.len()).map(|wave| Seat { group, wave }) {
+            let place = table.binary_search_by_key(&run.id_of(run.schedule.member(seat)), |wave| wave.id);
+            match (place, run.row(seat)) {
+                (Ok(place), Some(row)) => table[place] = row,
+                (Err(_), None) => {}
+                _ => return false,
+            }
+        }
+        let gist = |wave: &Wave| (wave.id, wave.pc, wave.live, wave.active, wave.at_barrier, wave.cause.is_some());
+        debug_assert!(self.waves().is_ok_and(|waves| waves.iter().map(gist).eq(table.iter().map(gist))));
+        true
     }
 
     pub fn dispatches(&self) -> Vec<Progress> {

@@ -12,6 +12,9 @@ use crate::schedule::{SLICE, Seat, Turn};
 /// What judging a trap counts as, in instructions.
 const JUDGE_COST: i64 = 32;
 
+/// The most traps that one turn passes.
+const PASSED_TRAPS: usize = 8;
+
 /// At a trap, each other wave may run this many instructions and twice as many as the first to arrive has.
 const LEAST_ALLOWANCE: i64 = 1 << 14;
 
@@ -71,8 +74,8 @@ impl Machine {
             run.give_cause(Seat { group: 0, wave: 0 }, Cause::Launch);
             return self.stop(Event::Stopped);
         }
-        match if is_replay { self.replay(index, SLICE) } else { run.advance(&self.parked, None) } {
-            Turn::Trap(seat) if self.hold_at_trap(index, seat) => {
+        match self.run_to_hit(index, is_replay) {
+            Turn::Trap(seat) => {
                 if self.is_halted() {
                     return;
                 }
@@ -91,8 +94,19 @@ impl Machine {
                     Mode::Gathering(Gathering { dispatch, allowance, is_replay, group: 0, deadlines: Vec::new() });
             }
             Turn::Failed(seat, failure) => self.fail(index, seat, *failure),
-            Turn::Taken | Turn::Trap(_) => {}
+            Turn::Taken => {}
         }
+    }
+
+    /// A turn that goes on past a few traps which stop nothing.
+    fn run_to_hit(&mut self, index: usize, is_replay: bool) -> Turn {
+        for _ in 0..if is_replay { 1 } else { PASSED_TRAPS } {
+            match if is_replay { self.replay(index, SLICE) } else { self.runs[index].advance(&self.parked, None) } {
+                Turn::Trap(seat) if !self.hold_at_trap(index, seat) => {}
+                turn => return turn,
+            }
+        }
+        Turn::Taken
     }
 
     /// Goes forward through the past, in the order that it had.

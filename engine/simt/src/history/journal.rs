@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use lanescope_target::{Lane, LaneMask, MAX_LANES};
+use lanescope_target::{Lane, LaneMask};
 
 use crate::checks::mix;
 use crate::columns::{each_lane, low_bits};
@@ -119,26 +119,25 @@ impl Journal {
         self.digest = self.digest.wrapping_add(mix(hash));
     }
 
-    /// `values` gives a lane's old and new one.
-    #[inline(always)]
+    /// `olds` and `news` have a value for each lane from the lowest of `lanes` on.
+    #[inline]
     pub fn record(
         &mut self,
         writer: Option<(Member, u32)>,
         lanes: LaneMask,
         size: u8,
         address: impl Fn(usize) -> u64,
-        values: impl Fn(usize) -> (u64, u64),
+        olds: &[u64],
+        news: &[u64],
     ) {
-        let Some(first) = lanes.lowest().map(|lane| address(lane.index())) else { return };
+        let Some(first) = lanes.lowest().map(Lane::index) else { return };
         let (start, (Member { group, wave }, op)) = (self.words.len(), writer.unwrap_or((Member::default(), u32::MAX)));
-        let first_old = values(lanes.0.trailing_zeros() as usize).0;
-        let (mut news, mut count) = ([0; MAX_LANES], 0);
-        let (mut strays, mut others) = (0, 0);
+        let (first_address, first_old) = (address(first), olds[0]);
+        let (mut next, mut strays, mut others) = (first_address, 0, 0);
         each_lane(lanes, |lane| {
-            let (old, new) = values(lane);
-            strays |= address(lane) ^ (first + count as u64 * u64::from(size));
-            others |= old ^ first_old;
-            (news[count % MAX_LANES], count) = (new as u32, count + 1);
+            strays |= address(lane) ^ next;
+            others |= olds[lane - first] ^ first_old;
+            next = next.wrapping_add(size.into());
         });
         let kept = match (strays, others) {
             (0, 0) => Kept::Neither,
@@ -147,22 +146,23 @@ impl Journal {
             _ => Kept::Both,
         };
         self.entries.push(Entry { group, lanes, start, op, wave: wave as u16, size, kept });
-        let (words, each) = (&mut self.words, usize::from(size).div_ceil(4));
-        let mut push = |value: u64, each: usize| words.extend_from_slice(&halves(value)[..each]);
-        if strays == 0 {
-            push(first, 2)
-        } else {
-            each_lane(lanes, |lane| push(address(lane), 2))
+        match strays {
+            0 => self.words.extend(halves(first_address)),
+            _ => each_lane(lanes, |lane| self.words.extend(halves(address(lane)))),
         }
-        if others == 0 {
-            push(first_old, each)
+        let places = LaneMask(lanes.0 >> first);
+        self.push(if others == 0 { LaneMask::below(1) } else { places }, size, olds);
+        self.push(places, size, news);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, lanes: LaneMask, size: u8, values: &[u64]) {
+        if size > 4 {
+            each_lane(lanes, |lane| self.words.extend(halves(values[lane])));
+        } else if lanes == LaneMask::below(lanes.span()) {
+            self.words.extend(values[..lanes.span()].iter().map(|value| *value as u32));
         } else {
-            each_lane(lanes, |lane| push(values(lane).0, each))
-        }
-        if each == 1 {
-            words.extend_from_slice(&news[..count])
-        } else {
-            each_lane(lanes, |lane| push(values(lane).1, 2))
+            each_lane(lanes, |lane| self.words.push(values[lane] as u32));
         }
     }
 

@@ -27,7 +27,7 @@ macro_rules! by_size {
     };
 }
 
-pub(super) use by_size;
+pub(crate) use by_size;
 
 /// One scalar of a value in memory.
 #[derive(Clone, Copy, Debug)]
@@ -368,7 +368,7 @@ impl Bus<'_> {
             let writer = self.observer.journal.is_some().then(|| (self.observer.running, self.observer.site(wave)));
             if let Some(journal) = &mut self.observer.journal {
                 journal.note_read(old);
-                journal.record(writer, LaneMask::only(Lane(lane as u8)), size, |_| address, |_| (old, change(old)));
+                journal.record(writer, LaneMask::only(Lane(lane as u8)), size, |_| address, &[old], &[change(old)]);
             }
             return old;
         }

@@ -162,6 +162,13 @@ impl GlobalCache {
         found.map(|index| from + index).or_else(|| self.fetch(address))
     }
 
+    /// The allocation that holds `address`, if it has it and nothing has been freed since.
+    #[inline]
+    pub fn known(&self, address: u64) -> Option<&Buffer> {
+        let (_, buffer) = self.entries.iter().find(|(range, _)| range.contains(&address))?;
+        (self.memory.generation.load(Ordering::Acquire) == self.generation).then_some(buffer)
+    }
+
     #[inline]
     pub fn buffer(&self, index: usize) -> &Buffer {
         &self.entries[index].1

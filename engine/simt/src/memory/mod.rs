@@ -10,6 +10,7 @@ mod observed;
 pub mod private;
 mod shared;
 
+pub(crate) use bus::by_size;
 pub use bus::{Access, Bus, Field, Reach};
 pub use global::{Buffer, GlobalCache, GlobalMemory, MemoryError};
 pub use observed::in_segment;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lanescope_target::{FindingKind, Lane, LaneMask, Note};
+use lanescope_target::{FindingKind, Lane, LaneMask, MAX_LANES, Note};
 
 use super::bus::{Home, Reach, Region, by_size};
 use super::{Access, Bus, Field, LOCAL_SEGMENT, Pointee, local_address};
@@ -350,18 +350,21 @@ impl Bus<'_> {
             let site = self.observer.site(wave);
             let (Home::Global { index }, Some(journal)) = (region.home, &mut self.observer.journal) else { return };
             let (bytes, writer) = (self.global.buffer(index).bytes.view(), Some((self.observer.running, site)));
-            let (size, origin) = (field.size, region.start.wrapping_sub(field.offset));
+            let (size, origin) = (usize::from(field.size), region.start.wrapping_sub(field.offset));
+            let mut olds = [0; MAX_LANES];
             by_size!(
                 size,
-                journal.record(
-                    writer,
-                    lanes,
-                    size,
-                    |lane| addresses[lane] + field.offset,
-                    |lane| (bytes.load(addresses[lane].wrapping_sub(origin), size.into()), values[lane]),
-                )
+                each_lane(lanes, |lane| olds[lane] = bytes.load(addresses[lane].wrapping_sub(origin), size))
             );
-            return;
+            let first = lanes.lowest().map_or(0, Lane::index);
+            return journal.record(
+                writer,
+                lanes,
+                field.size,
+                |lane| addresses[lane] + field.offset,
+                &olds[first..],
+                &values[first..],
+            );
         }
         for lane in lanes.iter() {
             if let Some(region) = self.region(addresses[lane.index()]) {

@@ -36,6 +36,17 @@ impl Piece {
         value & low_bits(self.bits)
     }
 
+    /// In as many lanes as there are `words`.
+    #[inline]
+    pub fn read_all(self, columns: &Columns, words: &mut [u64]) {
+        let (mask, lanes) = (low_bits(self.bits), words.iter_mut().zip(columns.column(self.column)));
+        if self.straddles() {
+            lanes.enumerate().for_each(|(lane, (word, _))| *word = self.read(columns, lane));
+        } else {
+            lanes.for_each(|(word, value)| *word = value >> self.shift & mask);
+        }
+    }
+
     #[inline]
     pub fn write(self, columns: &mut Columns, lane: usize, value: u64) {
         let (mask, value) = (low_bits(self.bits), value & low_bits(self.bits));

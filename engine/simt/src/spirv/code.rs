@@ -1,10 +1,11 @@
 //! A kernel that is decoded and ready to run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_target::{Call, Column, Dim3, Error, Lane, LaneMask, Pc, Register, RegisterGroup, Unavailable};
+use rustc_hash::FxHashMap;
 
 use super::builtins;
 use super::decode::{Collective, FloatOperation};
@@ -15,7 +16,7 @@ use crate::action::Action;
 use crate::checks::{Doubt, Fences};
 use crate::columns::{Col, Columns, Slot};
 use crate::group::Resident;
-use crate::isa::{Callee, Kernel, Layout, Whereabouts};
+use crate::isa::{Callee, Held, Kernel, Layout, Whereabouts};
 use crate::memory::{Access, Pointee, word_from};
 use crate::paths::Position;
 use crate::wave::{Context, Pause, WaveState};
@@ -29,7 +30,7 @@ pub struct Code {
     /// The instructions' numbers, in the order of their addresses.
     pub(super) by_pc: Vec<u32>,
     pub(super) functions: Vec<Arc<Function>>,
-    pub(super) values: HashMap<Register, Value>,
+    pub(super) values: FxHashMap<Register, Value>,
     pub(super) constants: Vec<(Col, u64)>,
     /// What the whole group computes when the barrier at an instruction opens.
     pub(super) collectives: BTreeMap<u32, Collective>,
@@ -253,6 +254,10 @@ impl Kernel for Code {
 
     fn read_register(&self, wave: &WaveState, lanes: LaneMask, register: Register) -> Column {
         self.read_value(wave, lanes, register)
+    }
+
+    fn hold(&self, wave: &WaveState, lanes: LaneMask, register: Register, size: usize) -> Option<Held> {
+        self.hold_value(wave, lanes, register, size)
     }
 
     fn write_register(

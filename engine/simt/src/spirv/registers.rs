@@ -5,7 +5,7 @@ use lanescope_target::{Column, Lane, LaneMask, Pc, Register, RegisterGroup, Regi
 use super::code::{Code, Home, Value, scalars};
 use super::constants::Evaluator;
 use super::types::Kind;
-use crate::isa::Kernel;
+use crate::isa::{Held, Kernel};
 use crate::memory::word_into;
 use crate::paths::Position;
 use crate::wave::WaveState;
@@ -45,6 +45,18 @@ impl Code {
             }
         }
         column
+    }
+
+    #[inline]
+    pub fn hold_value(&self, wave: &WaveState, lanes: LaneMask, register: Register, size: usize) -> Option<Held> {
+        let value = self.values.get(&register)?;
+        let slot = match value.home {
+            Home::Address(address) => return (size == 8).then_some(Held::Same(address)),
+            Home::Columns { slot, .. } => slot,
+        };
+        let position = wave.paths.position_of(lanes.lowest()?).filter(|it| (lanes - it.lanes).is_empty())?;
+        let is_scalar = slot.len == 1 && value.ty.size == size as u64;
+        (is_scalar && self.check_computed(value, position).is_ok()).then_some(Held::Column(slot.first))
     }
 
     /// A value counts as computed only where every way there passes its instruction.

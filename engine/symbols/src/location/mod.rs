@@ -10,7 +10,10 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_target::Space;
+use lanescope_target::{Peek, Register, Space};
+
+use crate::module::Architecture;
+use crate::{Frame, Module, Place};
 
 pub(crate) use decode::{BaseType, Tables, decode};
 pub(crate) use expression::{Binary, Expression, Op, Part};
@@ -85,6 +88,22 @@ impl Location {
 
     pub(crate) fn first_range(&self) -> Option<&Range<u64>> {
         self.choices.iter().map(|(range, _)| range).min_by_key(|range| range.start)
+    }
+
+    /// Only the built-in GPU answers to it, and the rules of gfx12 code are seldom this simple.
+    #[inline]
+    pub(crate) fn peek(&self, module: &Module, frame: &Frame) -> Option<Peek<'static>> {
+        let Architecture::Spirv = module.architecture() else { return None };
+        let [Part { ops, piece: None }] = self.at(module.own(frame.lookup_pc))?.parts() else { return None };
+        let register = |number| match frame.register_place(Register(module.loaded(number).0)) {
+            Place::Register { register, offset: 0 } => Some(register),
+            _ => None,
+        };
+        match ops[..] {
+            [Op::Register(number)] => Some(Peek::Register(register(number)?)),
+            [Op::RegisterValue { register: base, offset }] => Some(Peek::Behind(self.space, register(base)?, offset)),
+            _ => None,
+        }
     }
 
     pub(crate) fn at(&self, address: u64) -> Option<&Expression> {
