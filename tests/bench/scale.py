@@ -1,20 +1,25 @@
 """Times Lanescope beside itself: with more cores, with a condition, with more waves, and on ten times the input."""
 
 import functools
+import lzma
 import os
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .common import KERNELS, LAUNCH, Session, in_turns, kernel_seconds, option_parser, print_conditions, ratio
+from .common import KERNELS, LAUNCH, ROOT, Session, in_turns, kernel_seconds, option_parser, print_conditions, ratio
 
 MILLION = 1 << 20
 STEPS = 100
 STORE = "out[id] = 2.0f"
+FULL_DUMP = ROOT / "tests/cuda/dumps/crowded.nvcudmp.xz"
+SM_TABLE, BLOCK_TABLE = 0x8000000B, 0x8000000D
 
 Cost = tuple[float, float]
 """Seconds, and the server's peak memory in MiB."""
@@ -30,10 +35,16 @@ def launched(lanescope: str, arguments: list[str], **keys: object) -> Session:
     return session
 
 
-def plain_run(lanescope: str, cores: int) -> float:
-    chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+def plain_run(lanescope: str, cores: Sequence[int]) -> float:
+    chosen = ",".join(map(str, cores))
     kernel = [str(LAUNCH), str(KERNELS), "collatz", "262144", "64", "--time", "int:262144"]
     return kernel_seconds(subprocess.check_output(["taskset", "-c", chosen, lanescope, "run", *kernel], text=True))
+
+
+def side_by_side(lanescope: str, cores: Sequence[int]) -> float:
+    """A separate run on each core at once, for each run's share of the time. It shows what the machine allows."""
+    with ThreadPoolExecutor() as pool:
+        return statistics.mean(pool.map(lambda core: plain_run(lanescope, [core]), cores)) / len(cores)
 
 
 def debug_run(lanescope: str, count: int, condition: str | None = None) -> Cost:
@@ -101,6 +112,33 @@ def first_stop(lanescope: str, folder: Path, functions: int) -> Cost:
     return time.perf_counter() - start, session.close()
 
 
+@functools.cache
+def dump_of(folder: Path, sms: int) -> Path:
+    """The dump of a full GPU, cut down to its first SMs. Their sections come in order, and three others follow."""
+    dump = bytearray(lzma.decompress(FULL_DUMP.read_bytes()))
+    (table,) = struct.unpack_from("<Q", dump, 40)
+    kinds = [kind for (kind,) in struct.iter_unpack("<4xI56x", dump[table:])]
+    end = [index for index, kind in enumerate(kinds) if kind == BLOCK_TABLE][sms]
+    del dump[table + 64 * end : -64 * 3]
+    struct.pack_into("<QI", dump, table + 32, end + 3, end + 2)
+    header = table + 64 * kinds.index(SM_TABLE)
+    struct.pack_into("<Q", dump, header + 32, sms * struct.unpack_from("<Q", dump, header + 56)[0])
+    path = folder / f"{sms}.nvcudmp"
+    path.write_bytes(dump)
+    return path
+
+
+def open_dump(lanescope: str, folder: Path, sms: int) -> Cost:
+    dump = dump_of(folder, sms)
+    start = time.perf_counter()
+    session = Session([lanescope, "dap"])
+    session.open("attach", coreFile=str(dump))
+    session.locals(session.run_to_stop())
+    if session.request("lanescope/waves", count=1)["total"] != 64 * sms:
+        sys.exit("The dump lacks waves")
+    return time.perf_counter() - start, session.close()
+
+
 def main() -> None:
     options = option_parser(__doc__).parse_args()
     lanescope, runs = options.lanescope, options.runs
@@ -116,7 +154,10 @@ def main() -> None:
             sides = [it[part] for it in large], [it[part] for it in small]
             print(f"{task + ', ' + name:44}", *(f"{statistics.median(it):12.3f}" for it in sides), ratio(*sides))
 
-    compare("run: one core, two cores", lambda: plain_run(lanescope, 1), lambda: plain_run(lanescope, 2))
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    one_core = functools.partial(plain_run, lanescope, cores[:1])
+    compare("run: one core, two cores", one_core, lambda: plain_run(lanescope, cores))
+    compare("run: one core, a run on each of two", one_core, lambda: side_by_side(lanescope, cores))
     compare(
         "1M work-items: a condition, no breakpoint",
         lambda: debug_run(lanescope, MILLION, f"x[id] == {MILLION - 1}")[0],
@@ -125,6 +166,7 @@ def main() -> None:
     compare("A stop: 10,000 waves, 100", lambda: stop_among(lanescope, 10_000), lambda: stop_among(lanescope, 100))
     with tempfile.TemporaryDirectory() as name:
         tenfold("Program: 20,000 functions, 2,000", functools.partial(first_stop, lanescope, Path(name)), 2000)
+        tenfold("Dump: 8,320 warps, 832", functools.partial(open_dump, lanescope, Path(name)), 13)
         tenfold("Dispatch: 10M work-items, 1M", functools.partial(debug_run, lanescope), MILLION)
         tenfold("Buffer: 10M floats saved, 1M", functools.partial(save_buffer, lanescope, Path(name)), MILLION)
 
