@@ -44,7 +44,12 @@ def test_a_file_that_is_no_program(dap, tmp_path, content):
     file = tmp_path / "thing"
     file.write_bytes(content)
     file.chmod(0o755)
-    assert "thing" in refused_launch(dap, program=str(file))
+    assert re.search("thing.*interpreter", refused_launch(dap, program=str(file)))
+
+
+def test_the_executable_in_place_of_its_core_file(dap):
+    dap.initialize()
+    assert "not a Linux core file" in dap.refusal("attach", coreFile=str(CALLS.path))
 
 
 @pytest.mark.parametrize(

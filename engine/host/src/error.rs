@@ -18,7 +18,9 @@ pub enum LaunchError {
         "{path} is a script, run by {interpreter}; set `program` to {interpreter} and put the script first in `args`"
     )]
     Script { path: PathBuf, interpreter: String },
-    #[error("{path} is {kind}, not a Linux executable; set `program` to the linked program")]
+    #[error(
+        "{path} is {kind}, not a Linux executable; set `program` to the linked program, or to a script's interpreter"
+    )]
     NotAProgram { path: PathBuf, kind: &'static str },
     #[error("{path} is built for {architecture}, and only x86-64 programs can be debugged; build it for x86-64")]
     Architecture { path: PathBuf, architecture: String },

@@ -124,7 +124,7 @@ impl Sections {
         }
         if !has_dump_header(&file) {
             return Err(refuse(
-                "it is not a CUDA core dump; CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 makes the driver write one",
+                "it is not a Linux core file or a GPU's dump; CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 makes CUDA write one",
             ));
         }
         let header = Record(&file);
