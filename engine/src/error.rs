@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("no program is being debugged; launch one first")]
     NoProgram,
-    #[error("the program has not been started; send `configurationDone` first")]
+    #[error("the program has not been started; `run` starts it, or the request `configurationDone`")]
     NotStarted,
     #[error("the program is running; pause it first")]
     Running,
