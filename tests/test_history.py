@@ -234,6 +234,18 @@ def test_going_back_and_forward_restores_every_lane_and_byte(dap, churn, seed):
     assert everything(dap) == last
 
 
+def test_a_check_that_is_turned_on_late_says_what_it_misses_and_leaves_the_past_alone(dap, helped):
+    stop_in(dap, helped, "helped-out", "true")
+    before = dap.lanes("sum")
+    dap.set_filters("gpu/race", "gpu/uninitialized", "gpu/nan")
+    dap.wait_output("Restart to check all of it")
+    dap.break_at("helped-out")
+    go_back(dap)
+    dap.resume()
+    assert (dap.lanes("sum"), dap.value("tickets[0]")) == (before, 96)
+    assert "replayed" not in dap.console()
+
+
 def test_the_start_of_history_says_so_and_nothing_prints_twice(dap, churn):
     stop_in(dap, churn(), "churn-last", "id == 95")
     stop = go_back(dap)
@@ -273,6 +285,13 @@ def test_origin_goes_to_the_last_write(dap, churn, expression, item):
     value = dap.value(expression)
     go_to_origin(dap, expression)
     dap.expect({"id": item, expression: value})
+
+
+def test_origin_does_not_take_another_function_s_write_for_that_of_a_local(dap, helped):
+    stop_in(dap, helped, "triple", "start == 37")
+    assert "has written it" in dap.command("/origin product")
+    dap.step()
+    assert f":{helped.line('triple')}," in go_to_origin(dap, "product")
 
 
 def test_origin_names_the_copy_that_filled_a_buffer(dap):

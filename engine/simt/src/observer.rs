@@ -7,6 +7,7 @@ use lanescope_target::{FindingKind, Lane, LaneMask, Pc, WatchId};
 
 use crate::checks::{Checks, Key, Races, Reported, Tally, mix};
 use crate::history::{Journal, Sites};
+use crate::isa::Kernel;
 use crate::launch::Plan;
 use crate::paths::Paths;
 use crate::wave::{Fault, WaveState};
@@ -75,6 +76,12 @@ impl Tenure {
     fn encloses(&self, paths: &Paths) -> bool {
         let calls = paths.position_of(self.lane).and_then(|position| position.calls.get(..self.calls.len()));
         calls.is_some_and(|calls| calls.iter().map(|call| &call.at.op).eq(&self.calls))
+    }
+
+    /// Whether a stack lies in other calls. A call itself copies arguments into its function's memory.
+    pub fn excludes(&self, stack: &[Pc], code: &dyn Kernel) -> bool {
+        let differs = |(&pc, &call): (&Pc, &u32)| pc != code.pc(call) && pc != code.pc(call + 1);
+        stack.len() > 1 && stack.iter().rev().zip(&self.calls).any(differs)
     }
 
     /// Is told of each instruction that the wave has run.

@@ -31,6 +31,10 @@ impl Checks {
             [FindingKind::Race, FindingKind::Uninitialized, FindingKind::Nan].map(|kind| kinds.contains(&kind));
         Self { races, unwritten, nans }
     }
+
+    pub fn adds_to(self, other: Self) -> bool {
+        self.races & !other.races || self.unwritten & !other.unwritten || self.nans & !other.nans
+    }
 }
 
 /// Tells one finding from another: a hash of its kind and of the stacks of its instructions.

@@ -40,6 +40,8 @@ use crate::spirv::LoadError;
 /// How many finished dispatches are listed.
 const LISTED: usize = 64;
 
+const LATE_CHECK: &str = "The new check misses what this dispatch has already run, even after going back over it. Restart to check all of it.";
+
 enum Mode {
     Halted,
     Free,
@@ -134,7 +136,10 @@ impl Machine {
 
     /// A check that is turned on in the middle of a dispatch knows nothing of what came before.
     pub fn set_checks(&mut self, kinds: &[FindingKind]) {
-        self.setting.checks = Checks::of(kinds);
+        let before = std::mem::replace(&mut self.setting.checks, Checks::of(kinds));
+        if self.setting.checks.adds_to(before) && self.runs.iter().any(Run::has_run) {
+            self.report(Event::Notice(LATE_CHECK.into()));
+        }
         self.runs.iter_mut().for_each(|run| run.schedule.observer.set_checks(self.setting.checks));
     }
 

@@ -8,10 +8,13 @@ use super::rewind::{Ending, Goal, Search};
 use super::turns::DIVERGED;
 use super::{Machine, Mode};
 use crate::history::Ledger;
-use crate::observer::{Owner, Spot, Watched};
+use crate::memory::Pointee;
+use crate::observer::{Owner, Spot, Tenure, Watched};
 
 /// Nothing else is heard while an origin is looked for.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+const UNTOUCHED: &str = "no instruction has written it; it is as it was when its function began";
 
 impl History for Machine {
     fn rewind(&mut self, wave: WaveId, lane: Lane, to: Rewind) -> Result<()> {
@@ -58,8 +61,13 @@ impl History for Machine {
         {
             return Ok(Origin::Unknown("nothing has written it yet".into()));
         }
+        let tenure = match (Pointee::of(address), through) {
+            (Pointee::Private(_), Some((wave, lane))) => self.tenure(wave, lane, address)?,
+            _ => None,
+        };
         for index in (0..self.runs.len()).rev() {
-            let origin = self.runs[index].spot(through, address, size).and_then(|spot| self.origin_in(index, spot));
+            let spot = self.runs[index].spot(through, address, size);
+            let origin = spot.and_then(|spot| self.origin_in(index, spot, tenure.as_ref()));
             if let Some(origin) = origin {
                 return Ok(origin);
             }
@@ -70,7 +78,7 @@ impl History for Machine {
 
 impl Machine {
     /// `None` if it is global memory that this dispatch has not written.
-    fn origin_in(&mut self, index: usize, spot: Spot) -> Option<Origin> {
+    fn origin_in(&mut self, index: usize, spot: Spot, tenure: Option<&Tenure>) -> Option<Origin> {
         let mut search = self.start_search(index, Goal::Write(spot.clone()));
         let run = &mut self.runs[index];
         let (before, causes) = (run.schedule.snapshot(), run.causes.clone());
@@ -95,7 +103,9 @@ impl Machine {
             .find_map(|interval| interval.journal.last_write(&spot.bytes))
             .filter(|_| !record.is_in_past());
         let journalled = written.map(|write| Ledger::explain(plan, &write, &spot.bytes, Some(&self.setting.memory)));
+        let is_foreign = |site| tenure.is_some_and(|own| own.excludes(&plan.stacks.at(&*plan.code, site), &*plan.code));
         Some(match (search.found.filter(|_| has_patience), journalled, search.ending) {
+            (Some(found), ..) if is_foreign(found.site) => Origin::Unknown(UNTOUCHED.into()),
             (Some(found), None | Some(Origin::Kernel { .. }), _) => {
                 self.moment = Some((run.id(), found));
                 let writer = found.lanes.lowest().map(|lane| plan.writer(found.member, lane, found.site));
@@ -109,7 +119,7 @@ impl Machine {
             (.., Ending::Diverged(_)) => Origin::Unknown(DIVERGED.into()),
             _ if !record.is_complete => Ledger::too_old(),
             _ if spot.owner == Owner::Everyone => return None,
-            _ => Origin::Unknown("no instruction has written it; it is as it was when its function began".into()),
+            _ => Origin::Unknown(UNTOUCHED.into()),
         })
     }
 }

@@ -53,6 +53,11 @@ impl Run {
         self.schedule.pending.start > 0
     }
 
+    /// Whether any wave has run an instruction, now or in the recorded future.
+    pub fn has_run(&self) -> bool {
+        self.is_in_past() || self.schedule.finished > 0 || self.seats().any(|seat| self.schedule.wave(seat).steps > 0)
+    }
+
     pub fn is_in_past(&self) -> bool {
         self.record.as_ref().is_some_and(Record::is_in_past)
     }

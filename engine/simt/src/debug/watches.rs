@@ -40,7 +40,7 @@ impl Machine {
     }
 
     /// `None` for memory that lasts as long as its lane.
-    fn tenure(&self, wave: WaveId, lane: Lane, address: u64) -> Result<Option<Tenure>> {
+    pub(super) fn tenure(&self, wave: WaveId, lane: Lane, address: u64) -> Result<Option<Tenure>> {
         let Some((run, seat)) = self.resident(wave) else { return Ok(None) };
         let Resident { state, steps } = run.schedule.wave(seat);
         let Some(position) = state.paths.position_of(lane) else { return Ok(None) };

@@ -157,7 +157,7 @@ impl Port<'_, '_> {
         if let Some((_, service)) = ABSENT_SERVICES.get(aperture.wrapping_sub(ABSENT_APERTURE) as usize) {
             return Err(Fault::new(lanes, format!("unsupported request: the built-in GPU lacks {service}")));
         }
-        let ordering = || checks::ordering(instruction, self.bus.observer.races.as_ref());
+        let mut ordering = || checks::ordering(instruction, self.bus.observer.races().as_deref());
         let access = if instruction.is_atomic { access.atomic(ordering()) } else { access };
         if self.registers.shadow.is_some() {
             self.trust_stored(instruction, transfer, lanes)?;
