@@ -212,3 +212,19 @@ def test_cancel_of_a_finished_request_is_harmless(dap):
     dap.body(seq)
     dap.request("cancel", requestId=seq)
     assert dap.value("i") == 0
+
+
+@pytest.mark.parametrize("command", ["terminate", "disconnect"])
+def test_what_a_script_has_started_in_a_terminal_ends_with_the_run(dap, command):
+    dap.initialize()
+    dap.send("launch", program="sh", args=["-c", "sh -c 'echo $$; exec cat'; true"], console="integratedTerminal")
+    dap.until(lambda: dap.reverse_requests, "runInTerminal")
+    words = dap.reverse_requests[0]["arguments"]["args"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as terminal:
+        dap.wait("initialized")
+        dap.request("configurationDone")
+        assert terminal.stdout
+        reader = os.pidfd_open(int(terminal.stdout.readline()))
+        dap.debuggees.append(reader)
+        dap.request(command)
+        assert has_ended(reader)

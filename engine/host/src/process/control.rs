@@ -139,7 +139,7 @@ impl Host for Process {
             return Ok(());
         }
         self.terminating = true;
-        self.wrapper.signal_shell(Signal::SIGTERM);
+        self.wrapper.end(Signal::SIGTERM);
         kill(self.pid, Signal::SIGTERM).map_err(|error| Error::Failed(format!("cannot signal the program: {error}")))
     }
 

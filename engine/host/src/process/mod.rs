@@ -258,7 +258,7 @@ impl Drop for Process {
             _ if self.phase == Phase::Gone => {}
             Origin::Attached => self.release(),
             Origin::Launched(_) => {
-                self.wrapper.signal_shell(Signal::SIGKILL);
+                self.wrapper.end(Signal::SIGKILL);
                 let _ = kill(self.pid, Signal::SIGKILL);
                 self.absorb_until(|process| process.phase == Phase::Gone);
             }

@@ -33,6 +33,8 @@ pub struct Wrapper {
     /// A bystander that waits at its exec event to be followed.
     found: Option<Pid>,
     is_releasing: bool,
+    /// The user has ended the run. In a terminal there is no lifeline to take the rest of the script along.
+    is_doomed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +63,9 @@ impl Wrapper {
         self.bystanders.contains(&tid)
     }
 
-    pub fn signal_shell(&self, signal: Signal) {
+    /// What the script has started is killed once the shell has gone.
+    pub fn end(&mut self, signal: Signal) {
+        self.is_doomed = true;
         if let Some(shell) = self.shell {
             let _ = kill(shell, signal);
         }
@@ -196,7 +200,7 @@ impl Process {
         let Some(shell) = self.wrapper.shell else { return false };
         // The program was killed while the user looked at it, and the script must not run on unseen.
         if self.phase != Phase::Running {
-            self.wrapper.signal_shell(Signal::SIGKILL);
+            self.wrapper.end(Signal::SIGKILL);
             self.absorb_until(|process| !process.wrapper.holds(shell));
             return false;
         }
@@ -209,6 +213,9 @@ impl Process {
 
     pub(super) fn release_bystanders(&mut self) {
         (self.wrapper.is_releasing, self.wrapper.role, self.wrapper.shell) = (true, None, None);
+        for bystander in self.wrapper.bystanders.iter().filter(|_| self.wrapper.is_doomed) {
+            let _ = kill(*bystander, Signal::SIGKILL);
+        }
         if let Some(found) = self.wrapper.found.take() {
             self.move_bystander(found, 0);
         }
