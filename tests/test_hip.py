@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -157,7 +158,11 @@ def test_a_damaged_code_object_is_refused_or_runs_and_never_harms_the_gpu(tmp_pa
     start = whole.index(b"\x7fELF")
     damaged = [whole[:length] for length in (30, start + 40, start + 2000)]
     damaged += [whole[:at] + b"\xff" * 24 + whole[at + 24 :] for at in range(start + 16, start + 3600, 300)]
-    for index, content in enumerate(damaged):
+    # A segment that has no bytes in the file, and says that they lie past its end.
+    empty, second_segment = bytearray(whole), start + 64 + 56
+    for field, value in ((8, 1 << 30), (32, 0)):
+        struct.pack_into("<Q", empty, second_segment + field, value)
+    for index, content in enumerate([*damaged, bytes(empty)]):
         (tmp_path / "module.co").write_bytes(content)
         result = run_builtin(program("runtime", tmp_path / "module.co"))
         assert result.returncode in (0, 3, 86), (index, result.stderr)

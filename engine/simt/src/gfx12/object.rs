@@ -92,7 +92,7 @@ impl CodeObject {
                 let bytes = segment
                     .data(LE, data)
                     .ok()
-                    .filter(|bytes| bytes.len() as u64 <= size && start.max(size) < MAX_SIZE);
+                    .filter(|bytes| bytes.len() as u64 <= size && start.max(size) < MAX_SIZE && offset <= data.len());
                 let data = offset..offset + bytes.ok_or(damaged("a segment"))?.len();
                 let has = |flag| segment.p_flags(LE).contains(flag);
                 segments.push(Segment {
