@@ -205,7 +205,8 @@ def test_the_most_breakpoints_are_replaced_by_as_many_others(dap):
 
 def test_one_ctrl_c_ends_a_series_of_steps():
     commands = [f"break {SPIN.source}:{SPIN.line('spin')}", "run", "delete", "next 1000000000", "print spins > 0"]
-    arguments = [LANESCOPE, "debug", "--batch", *(f"--ex={command}" for command in commands), "--", SPIN.path]
+    options = ["--batch", *(f"--ex={command}" for command in commands)]
+    arguments = [str(LANESCOPE), "debug", *options, "--", str(SPIN.path)]
     with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as client:
         try:
             assert client.stdout
