@@ -64,7 +64,7 @@ impl Run<'_> {
             {
                 let (shifts, mut others) = (matches!(operator, Binary::ShiftLeft | Binary::ShiftRight), [0; N]);
                 self.words_as(left, *common, out)?;
-                self.words_as(right, if shifts { right.scalar } else { *common }, &mut others)?;
+                self.words_as(right, if shifts { right.scalar.promoted() } else { *common }, &mut others)?;
                 self.combine(*operator, *common, out, &others)
             }
             _ if is_pointed_at(node) => {
