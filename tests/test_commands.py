@@ -237,6 +237,12 @@ def test_debug_says_why_it_ran_to_the_end(program, place, cause):
     assert "the program has ended; `run` starts it again" in result.stderr
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
+def test_a_piped_script_may_end_its_lines_in_any_way(end):
+    script = end.join(["# A comment", f"break {at(TRANSFORM, 'store')}", "run", ""])
+    assert "store" in lines_shown(stdout_of(piped([LANESCOPE, "debug", "--", TRANSFORM.path], script)))
+
+
 def test_debug_names_a_missing_program():
     result = execute([LANESCOPE, "debug", "--batch", "--", "./no such program"])
     assert result.returncode == 1

@@ -84,7 +84,8 @@ impl Shell {
             if length as u64 == MAX_LINE_BYTES {
                 return Err(std::io::Error::other("a line is longer than 1 MiB"));
             }
-            if length == 0 || self.execute(&String::from_utf8_lossy(&line)) == Flow::Quit {
+            let text = String::from_utf8_lossy(&line);
+            if length == 0 || text.trim_end().split('\r').any(|command| self.execute(command) == Flow::Quit) {
                 return Ok(());
             }
         }
