@@ -62,7 +62,8 @@ def watch(dap, expression, access="write", **options):
 
 
 def changes(dap):
-    return [(int(old), int(new)) for old, new in re.findall(r"changed from (-?\d+) to (-?\d+)", dap.console())]
+    found = re.findall(r"(?:changed from (-?\d+) to|first assigned, as) (-?\d+)", dap.console())
+    return [(int(old) if old else None, int(new)) for old, new in found]
 
 
 def stop_in(dap, program, marker, condition, **keys):
@@ -186,6 +187,14 @@ def test_a_data_breakpoint_on_a_local_ends_with_its_function(dap, helped):
     # An editor sends its whole list whenever that changes.
     (resent,) = dap.request("setDataBreakpoints", breakpoints=wanted)["breakpoints"]
     assert not resent["verified"] and "has returned" in resent["message"]
+
+
+def test_the_first_write_to_a_local_has_no_old_value(dap):
+    stop_in(dap, kernel("history", "helped", "96 96 int:96 int:8"), "triple", "start == 37")
+    watch(dap, "product")
+    dap.resume()
+    dap.resume()
+    assert changes(dap) == [(None, 111), (111, 116)]
 
 
 def test_going_backwards_a_watched_local_is_not_taken_for_another_function_s(dap, helped):

@@ -119,6 +119,8 @@ pub struct Touched {
     /// How far into the watched memory it starts.
     pub offset: u64,
     pub old: Vec<u8>,
+    /// Whether `old` is only what was left in a variable's place.
+    pub is_unassigned: bool,
 }
 
 pub struct Observer {

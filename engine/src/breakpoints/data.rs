@@ -202,7 +202,9 @@ impl Watcher for Sentry {
         // A bit field is written back with each of its neighbours.
         let spares = |mask: u128| {
             let masks = mask.to_le_bytes().into_iter().skip(access.offset as usize);
-            access.old.iter().zip(access.new).zip(masks).all(|((old, new), mask)| (old ^ new) & mask == 0)
+            access.old.is_some_and(|old| {
+                old.iter().zip(access.new).zip(masks).all(|((old, new), mask)| (old ^ new) & mask == 0)
+            })
         };
         if access.is_write && self.bit_mask.is_some_and(spares) {
             return LaneMask::NONE;
@@ -216,7 +218,8 @@ impl Watcher for Sentry {
             Arrival::new(self.side, &self.modules, &self.ledger, state, wave, access.is_replay).in_frame(frame);
         let Some(hit) = arrival.judge(&owner, access.lanes) else { return LaneMask::NONE };
         let Access { is_write, pc, offset, old, new, .. } = *access;
-        let (lanes, accessed) = (hit.lanes, Accessed { is_write, pc, offset, old: old.to_vec(), new: new.to_vec() });
+        let (lanes, accessed) =
+            (hit.lanes, Accessed { is_write, pc, offset, old: old.map(<[u8]>::to_vec), new: new.to_vec() });
         self.ledger.record(Thread { side: self.side, wave: wave.id }, vec![Hit { access: Some(accessed), ..hit }]);
         lanes
     }

@@ -41,8 +41,15 @@ pub struct Accessed {
     pub is_write: bool,
     pub pc: Pc,
     pub offset: u64,
-    pub old: Vec<u8>,
+    pub old: Option<Vec<u8>>,
     pub new: Vec<u8>,
+}
+
+impl Accessed {
+    /// The old and the new bytes, or the new ones twice.
+    pub fn values(&self) -> [&[u8]; 2] {
+        [self.old.as_ref().unwrap_or(&self.new), &self.new]
+    }
 }
 
 pub struct Ledger {

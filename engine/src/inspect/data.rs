@@ -70,12 +70,14 @@ impl Inspector<'_> {
         let (label, value, offset) = narrow(&reader, target, access);
         let (label, [old, new]) = match touched_elements(&reader, &value, offset, access) {
             Some((range, texts)) => (format!("{label}, in {range},"), texts),
-            None => (label, [&access.old, &access.new].map(|bytes| show(&reader, &value, offset, bytes))),
+            None => (label, access.values().map(|bytes| show(&reader, &value, offset, bytes))),
         };
-        let deed = match access.is_write {
-            true if access.old != access.new => format!("changed from {old} to {new}"),
-            true => format!("was written again as {new}"),
-            false => format!("was read as {new}"),
+        let deed = match (access.is_write, &access.old) {
+            (true, None) => format!("was first assigned, as {new},"),
+            (true, Some(bytes)) if *bytes != access.new => format!("changed from {old} to {new}"),
+            (true, _) => format!("was written again as {new}"),
+            (false, None) => "was read before it was assigned,".to_owned(),
+            (false, _) => format!("was read as {new}"),
         };
         let (own, stack) = (self.frame_at(focus.thread.side, access.pc), self.stack(focus, 1)?);
         let place = self.place(stack.telling_frame().filter(|_| own.code != Code::User).unwrap_or(&own));
@@ -126,13 +128,13 @@ fn touched_elements(reader: &Reader, array: &Value, offset: u64, access: &Access
         return None;
     }
     let elements = array.children(reader, first..first + touched.min(MAX_SHOWN_ELEMENTS));
-    let list = |bytes: &Vec<u8>| {
+    let list = |bytes: &[u8]| {
         let shown = elements.iter().zip(bytes.chunks(each as usize)).map(|(one, own)| show(reader, &one.value, 0, own));
         let rest = (touched > MAX_SHOWN_ELEMENTS).then(|| "...".to_owned());
         format!("{{{}}}", shown.chain(rest).collect::<Vec<_>>().join(", "))
     };
     let unit = if each == 1 { "bytes" } else { "elements" };
-    Some((format!("{unit} {first} to {}", first + touched - 1), [&access.old, &access.new].map(list)))
+    Some((format!("{unit} {first} to {}", first + touched - 1), access.values().map(list)))
 }
 
 /// The smallest part of the target that holds all of the access, with how far into that part the access starts.

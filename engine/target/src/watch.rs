@@ -24,7 +24,8 @@ pub struct Access<'a> {
     pub pc: Pc,
     /// How far into the watched memory `old` and `new` start. They hold at least what the lowest lane touched.
     pub offset: u64,
-    pub old: &'a [u8],
+    /// `old` is `None` for a variable that has not been assigned yet.
+    pub old: Option<&'a [u8]>,
     pub new: &'a [u8],
     /// As for [`Judge::rejudge`](crate::Judge::rejudge).
     pub is_replay: bool,

@@ -50,7 +50,7 @@ impl Process {
         let mut stops = false;
         for touch in touches.iter().filter(|_| self.calling.is_none()) {
             let (is_write, old, new, pc) = (touch.is_write, &*touch.old, &*touch.new, Pc(pc.wrapping_sub(1)));
-            let access = Access { lanes: wave.active, is_write, pc, offset: 0, old, new, is_replay: false };
+            let access = Access { lanes: wave.active, is_write, pc, offset: 0, old: Some(old), new, is_replay: false };
             stops |=
                 self.watches.watcher(touch.id).is_some_and(|watcher| !watcher.judge(&state, &wave, &access).is_empty());
         }

@@ -113,7 +113,8 @@ impl Machine {
         let part = hit.parts.iter().find(|part| lanes.contains(part.lane));
         let Some((breakpoint, part)) = self.watches.get(&hit.id).zip(part) else { return LaneMask::NONE };
         let (&Hit { is_write, pc, .. }, new) = (hit, self.bytes_after(wave.id, part));
-        let access = Access { lanes, is_write, pc, offset: part.offset, old: &part.old, new: &new, is_replay };
+        let old = (!part.is_unassigned).then_some(part.old.as_slice());
+        let access = Access { lanes, is_write, pc, offset: part.offset, old, new: &new, is_replay };
         breakpoint.watcher.judge(self, wave, &access) & lanes
     }
 

@@ -60,7 +60,8 @@ impl Bus<'_> {
             let part = |(lane, span): (Lane, Range<u64>)| {
                 let address = span.start.max(spot.start);
                 let old = self.bytes(wave, lane.index(), address, (span.end.min(spot.end) - address).min(MAX_SHOWN));
-                Touched { lane, address, offset: address - spot.start, old: old.collect() }
+                let is_unassigned = matches!(Pointee::of(address), Pointee::Private(number) if wave.written.get(number).is_some_and(|written| !written.contains(lane)));
+                Touched { lane, address, offset: address - spot.start, old: old.collect(), is_unassigned }
             };
             let parts = spans.into_iter().map(part).collect();
             let site = self.observer.site(wave);

@@ -89,7 +89,7 @@ impl Watches {
             let (offset, old, new) = (parts[0].start as u64, &watched.bytes[parts[0].clone()], &now[parts[0].clone()]);
             let is_wanted = if is_write { watched.watch.writes } else { watched.watch.reads };
             if is_wanted {
-                let access = Access { lanes, is_write, pc, offset, old, new, is_replay: false };
+                let access = Access { lanes, is_write, pc, offset, old: Some(old), new, is_replay: false };
                 hit |= watched.watcher.judge(state, &wave.row, &access) & lanes;
             }
             parts.into_iter().for_each(|part| watched.bytes[part.clone()].copy_from_slice(&now[part]));
