@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -85,6 +86,17 @@ def test_a_socket_file_is_private_and_replaces_only_an_abandoned_socket(tmp_path
     path.write_text("mine")
     assert "is in use" in execute([LANESCOPE, "dap", "--listen", f"unix:{path}"]).stderr
     assert path.read_text() == "mine"
+
+
+def test_a_connection_waits_until_the_server_has_descriptors_again(tmp_path):
+    with listening(f"unix:{tmp_path}/s") as (server, address):
+        limits = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        connection = Connection(address)
+        assert server.stderr and "Too many open files" in server.stderr.readline()
+        resource.prlimit(server.pid, resource.RLIMIT_NOFILE, limits)
+        program = connection.launch()
+    assert has_ended(program)
 
 
 @pytest.mark.parametrize(("address", "message"), [("0.0.0.0:0", "only loopback"), ("4711", "127.0.0.1:PORT")])

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tokio::net::{TcpListener, UnixListener};
 
@@ -15,6 +16,9 @@ pub use peer::check_unix;
 use crate::os;
 use crate::print::say;
 use crate::transport::{Address, block_on};
+
+/// Some errors, such as having no descriptor left, leave the connection queued and would come back at once.
+const REST_AFTER_REFUSAL: Duration = Duration::from_millis(200);
 
 enum Listener {
     Tcp(TcpListener),
@@ -84,6 +88,7 @@ pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
             loop {
                 if let Err(error) = listener.accept().await.and_then(|connection| start_session(connection, log)) {
                     tracing::warn!("refused a connection: {error}");
+                    tokio::time::sleep(REST_AFTER_REFUSAL).await;
                 }
             }
         };
