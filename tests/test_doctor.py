@@ -107,6 +107,12 @@ def test_a_source_file_is_no_program():
     assert examine(CALLBACK.source)["program"]["status"] == "error"
 
 
+def test_the_remedy_for_an_absent_program_shows_where_its_path_breaks(tmp_path):
+    finding = examine(tmp_path / "biuld/app")["program"]
+    assert finding["status"] == "error"
+    assert "biuld - No such file" in execute(["sh", "-c", f"{finding['remedy']} 2>&1"]).stdout
+
+
 def test_another_machine_and_its_program(sshd):
     program = sshd.home / "it's here"
     program.symlink_to(host("calls-lines").path)

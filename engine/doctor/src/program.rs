@@ -26,8 +26,9 @@ const RUNTIMES: [(&str, &str); 8] = [
 ];
 
 pub fn examine(path: &Path, changes: &Changes) -> Vec<Finding> {
+    let look = if path.exists() { "file" } else { "namei" };
     let refused =
-        |why: String| vec![Finding::new("program", Status::Error, why).remedy(format!("file {}", quoted(path)))];
+        |why: String| vec![Finding::new("program", Status::Error, why).remedy(format!("{look} {}", quoted(path)))];
     let facts = match lanescope_host::inspect_program(path) {
         Ok(facts) => facts,
         Err(error) => return refused(error.to_string()),
