@@ -188,8 +188,11 @@ impl Columns {
         // The values were just stored one by one, and wide loads of them would stall.
         let (values, mut sum) = (self.column(column), 0_u64);
         let mut add = |value: u64| sum = sum.rotate_left(7).wrapping_add(value);
+        let part = |chunk: &[u64; CHUNK]| {
+            (0..CHUNK).fold(0_u64, |part, lane| part.wrapping_add(chunk[lane].rotate_left(8 * lane as u32)))
+        };
         match values.as_chunks::<CHUNK>().0 {
-            whole if lanes == LaneMask::below(values.len()) => whole.iter().flatten().copied().for_each(add),
+            whole if lanes == self.all => whole.iter().map(part).for_each(add),
             _ => each_lane(lanes, |lane| add(values[lane])),
         }
         sum

@@ -47,8 +47,23 @@ pub enum Turn {
 #[derive(Clone, Copy)]
 pub enum Step {
     Admit,
-    Run(Member, i64),
+    /// Narrow, since history keeps one for each turn.
+    Run {
+        group: u64,
+        wave: u16,
+        fuel: i32,
+    },
     Settle(u64),
+}
+
+impl Step {
+    /// The wave that it runs, and for how many instructions.
+    pub fn runner(self) -> Option<(Member, i64)> {
+        match self {
+            Self::Run { group, wave, fuel } => Some((Member { group, wave: wave.into() }, fuel.into())),
+            _ => None,
+        }
+    }
 }
 
 /// What the dispatches of one GPU have in common.
@@ -279,12 +294,13 @@ impl Schedule {
 
     /// Runs a wave that has active lanes, for about `fuel` instructions at most.
     pub fn run(&mut self, seat: Seat, fuel: i64) -> Turn {
-        let (member, before) = (self.member(seat), self.wave(seat).steps);
+        let (number, before) = (self.groups[seat.group].number, self.wave(seat).steps);
         self.cache.refresh();
         let group = Shared::make_mut(&mut self.groups[seat.group]);
         let turn =
             group.take_turn(&self.plan, seat, fuel, &self.traps, &mut self.cache, &mut self.observer, &mut self.output);
-        self.log(Step::Run(member, self.wave(seat).steps - before));
+        let fuel = (self.wave(seat).steps - before) as i32;
+        self.log(Step::Run { group: number, wave: seat.wave as u16, fuel });
         turn
     }
 
@@ -293,9 +309,14 @@ impl Schedule {
         if self.observer.journal.is_none() || self.observer.is_replaying {
             return;
         }
-        self.logged += if let Step::Run(_, fuel) = step { fuel } else { 1 };
+        self.logged += step.runner().map_or(1, |(_, fuel)| fuel);
         match (self.steps.last_mut(), step) {
-            (Some(Step::Run(last, fuel)), Step::Run(member, more)) if *last == member => *fuel += more,
+            (Some(Step::Run { group, wave, fuel }), Step::Run { group: next_group, wave: next_wave, fuel: more })
+                if (*group, *wave) == (next_group, next_wave)
+                    && let Some(sum) = fuel.checked_add(more) =>
+            {
+                *fuel = sum
+            }
             _ => self.steps.push(step),
         }
     }

@@ -11,7 +11,7 @@ use super::lead::Following;
 use super::{Machine, Mode};
 use crate::columns::Col;
 use crate::memory::private::Piece;
-use crate::memory::{Pointee, offset_within, word_from};
+use crate::memory::{Field, Pointee, offset_within, word_from};
 use crate::observer::Spot;
 use crate::schedule::Seat;
 
@@ -161,14 +161,8 @@ impl Machine {
         for journal in self.runs.iter_mut().filter_map(|run| run.schedule.observer.journal.as_mut()) {
             for (step, new) in (0..).step_by(8).zip(bytes.chunks(8)) {
                 let old = buffer.bytes.view().load(offset + step, new.len());
-                journal.record(
-                    None,
-                    LaneMask::below(1),
-                    new.len() as u8,
-                    |_| address + step,
-                    &[old],
-                    &[word_from(new)],
-                );
+                let field = Field { offset: step, size: new.len() as u8 };
+                journal.record(None, LaneMask::below(1), field, [&[address], &[old], &[word_from(new)]]);
             }
         }
         buffer.bytes.write(offset, bytes);

@@ -7,7 +7,7 @@ use lanescope_target::{Lane, LaneMask};
 
 use crate::checks::mix;
 use crate::columns::{each_lane, low_bits};
-use crate::memory::GlobalCache;
+use crate::memory::{Field, GlobalCache};
 use crate::observer::Member;
 
 /// One instruction's write of one scalar. It is kept small, as fresh memory is most of what history costs.
@@ -119,26 +119,28 @@ impl Journal {
         self.digest = self.digest.wrapping_add(mix(hash));
     }
 
-    /// `olds` and `news` have a value for each lane from the lowest of `lanes` on.
+    /// Each slice has a value for each lane from the lowest of `lanes` on. A lane writes `offset` past its address.
     #[inline]
     pub fn record(
         &mut self,
         writer: Option<(Member, u32)>,
         lanes: LaneMask,
-        size: u8,
-        address: impl Fn(usize) -> u64,
-        olds: &[u64],
-        news: &[u64],
+        Field { offset, size }: Field,
+        [addresses, olds, news]: [&[u64]; 3],
     ) {
         let Some(first) = lanes.lowest().map(Lane::index) else { return };
         let (start, (Member { group, wave }, op)) = (self.words.len(), writer.unwrap_or((Member::default(), u32::MAX)));
-        let (first_address, first_old) = (address(first), olds[0]);
-        let (mut next, mut strays, mut others) = (first_address, 0, 0);
-        each_lane(lanes, |lane| {
-            strays |= address(lane) ^ next;
-            others |= olds[lane - first] ^ first_old;
+        let (places, first_old) = (LaneMask(lanes.0 >> first), olds[0]);
+        let (mut next, mut strays, mut others) = (addresses[0], 0, 0);
+        let mut compare = |address: u64, old: u64| {
+            (strays, others) = (strays | address ^ next, others | old ^ first_old);
             next = next.wrapping_add(size.into());
-        });
+        };
+        if places == LaneMask::below(places.span()) {
+            addresses.iter().zip(&olds[..places.span()]).for_each(|(&address, &old)| compare(address, old));
+        } else {
+            each_lane(places, |place| compare(addresses[place], olds[place]));
+        }
         let kept = match (strays, others) {
             (0, 0) => Kept::Neither,
             (_, 0) => Kept::Addresses,
@@ -146,12 +148,9 @@ impl Journal {
             _ => Kept::Both,
         };
         self.entries.push(Entry { group, lanes, start, op, wave: wave as u16, size, kept });
-        match strays {
-            0 => self.words.extend(halves(first_address)),
-            _ => each_lane(lanes, |lane| self.words.extend(halves(address(lane)))),
-        }
-        let places = LaneMask(lanes.0 >> first);
-        self.push(if others == 0 { LaneMask::below(1) } else { places }, size, olds);
+        let unless_alike = |differences| if differences == 0 { LaneMask::below(1) } else { places };
+        each_lane(unless_alike(strays), |place| self.words.extend(halves(addresses[place] + offset)));
+        self.push(unless_alike(others), size, olds);
         self.push(places, size, news);
     }
 

@@ -41,7 +41,7 @@ impl Interval {
     }
 
     pub fn runs(&self, is_wanted: impl Fn(Member) -> bool) -> bool {
-        self.steps.iter().any(|step| matches!(*step, Step::Run(member, _) if is_wanted(member)))
+        self.steps.iter().filter_map(|step| step.runner()).any(|(member, _)| is_wanted(member))
     }
 }
 
@@ -163,8 +163,8 @@ impl Record {
         let Some(now) = self.past.take() else { return };
         let Some(Interval { start, mut steps, .. }) = self.intervals.drain(now.interval..).next() else { return };
         steps.truncate(now.step + usize::from(now.fuel > 0));
-        if let Some(Step::Run(_, fuel)) = steps.get_mut(now.step) {
-            *fuel = now.fuel;
+        if let Some(Step::Run { fuel, .. }) = steps.get_mut(now.step) {
+            *fuel = now.fuel as i32;
         }
         (self.latest, self.size) = (start, self.intervals.iter().map(Interval::size).sum());
         schedule.steps = steps;
@@ -176,10 +176,8 @@ impl Record {
     /// The wave that runs an instruction next in the past.
     pub fn next_runner(&self) -> Option<Member> {
         let now = self.past?;
-        match *self.intervals[now.interval].steps.get(now.step)? {
-            Step::Run(member, fuel) if fuel > now.fuel => Some(member),
-            _ => None,
-        }
+        let (member, fuel) = self.intervals[now.interval].steps.get(now.step)?.runner()?;
+        (fuel > now.fuel).then_some(member)
     }
 
     /// Whether the next thing to happen is a change by the debugger.
@@ -199,7 +197,8 @@ impl Record {
             Some(&Step::Settle(group)) => {
                 matches!(schedule.place_of(group).and_then(|group| schedule.settle(group)), Some(Turn::Taken))
             }
-            Some(&Step::Run(member, fuel)) => {
+            Some(&Step::Run { group, wave, fuel }) => {
+                let (member, fuel) = (Member { group, wave: wave.into() }, i64::from(fuel));
                 match schedule.seat_of(member).filter(|&seat| schedule.wave(seat).can_run()) {
                     None => now.fuel == fuel,
                     Some(seat) => {

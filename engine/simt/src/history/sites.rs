@@ -32,18 +32,30 @@ impl Stacks {
 
 /// The sites that one thread has met.
 #[derive(Default)]
-pub struct Sites(FastMap<u64, u32>);
+pub struct Sites {
+    by_place: FastMap<u64, u32>,
+    latest: Option<(u64, u32)>,
+}
 
 impl Sites {
     #[inline]
     pub fn number(&mut self, position: Position<'_>, code: &dyn Kernel, stacks: &Stacks) -> u32 {
-        if position.calls.is_empty() { position.op } else { self.number_in_call(position, code, stacks) }
+        if position.calls.is_empty() {
+            return position.op;
+        }
+        let place = position.digest();
+        match self.latest {
+            Some((latest, site)) if latest == place => site,
+            _ => {
+                let site = self.look_up(place, position, code, stacks);
+                self.latest.insert((place, site)).1
+            }
+        }
     }
 
     #[inline(never)]
-    fn number_in_call(&mut self, position: Position<'_>, code: &dyn Kernel, stacks: &Stacks) -> u32 {
-        let place = position.digest();
-        if let Some(&site) = self.0.get(&place) {
+    fn look_up(&mut self, place: u64, position: Position<'_>, code: &dyn Kernel, stacks: &Stacks) -> u32 {
+        if let Some(&site) = self.by_place.get(&place) {
             return site;
         }
         let mut stacks = stacks.0.lock();
@@ -51,6 +63,6 @@ impl Sites {
             return position.op;
         }
         stacks.push(code.stack(position));
-        *self.0.entry(place).or_insert((code.len() + stacks.len() - 1) as u32)
+        *self.by_place.entry(place).or_insert((code.len() + stacks.len() - 1) as u32)
     }
 }

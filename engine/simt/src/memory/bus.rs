@@ -368,7 +368,8 @@ impl Bus<'_> {
             let writer = self.observer.journal.is_some().then(|| (self.observer.running, self.observer.site(wave)));
             if let Some(journal) = &mut self.observer.journal {
                 journal.note_read(old);
-                journal.record(writer, LaneMask::only(Lane(lane as u8)), size, |_| address, &[old], &[change(old)]);
+                let (lanes, field) = (LaneMask::only(Lane(lane as u8)), Field { offset: 0, size });
+                journal.record(writer, lanes, field, [&[address], &[old], &[change(old)]]);
             }
             return old;
         }

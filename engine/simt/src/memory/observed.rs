@@ -358,14 +358,7 @@ impl Bus<'_> {
                 each_lane(lanes, |lane| olds[lane] = bytes.load(addresses[lane].wrapping_sub(origin), size))
             );
             let first = lanes.lowest().map_or(0, Lane::index);
-            return journal.record(
-                writer,
-                lanes,
-                field.size,
-                |lane| addresses[lane] + field.offset,
-                &olds[first..],
-                &values[first..],
-            );
+            return journal.record(writer, lanes, field, [&addresses[first..], &olds[first..], &values[first..]]);
         }
         for lane in lanes.iter() {
             if let Some(region) = self.region(addresses[lane.index()]) {
