@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use lanescope_target::{Lane, LaneMask};
 
-use crate::checks::{Doubt, Doubts, Spread};
+use crate::checks::{Doubt, Doubts, Spread, mix};
 
 /// Lanes that are computed together. Loops over a fixed number vectorise, and every width is a multiple of it.
 const CHUNK: usize = 8;
@@ -186,16 +186,14 @@ impl Columns {
     #[inline]
     pub fn digest(&self, lanes: LaneMask, column: Col) -> u64 {
         // The values were just stored one by one, and wide loads of them would stall.
-        let (values, mut sum) = (self.column(column), 0_u64);
-        let mut add = |value: u64| sum = sum.rotate_left(7).wrapping_add(value);
-        let part = |chunk: &[u64; CHUNK]| {
-            (0..CHUNK).fold(0_u64, |part, lane| part.wrapping_add(chunk[lane].rotate_left(8 * lane as u32)))
-        };
-        match values.as_chunks::<CHUNK>().0 {
-            whole if lanes == self.all => whole.iter().map(part).for_each(add),
-            _ => each_lane(lanes, |lane| add(values[lane])),
+        let values = self.column(column);
+        if lanes != self.all {
+            return lanes.iter().fold(0, |sum, lane| mix(sum).wrapping_add(values[lane.index()]));
         }
-        sum
+        // Turns that filled a whole circle would make many values alike when every lane has the same.
+        let turned = |chunk: &[u64; CHUNK], lane: usize| chunk[lane].rotate_left(7 * lane as u32);
+        let chunks = values.as_chunks::<CHUNK>().0.iter();
+        chunks.fold(0, |sum, chunk| (0..CHUNK).fold(mix(sum), |sum, lane| sum.wrapping_add(turned(chunk, lane))))
     }
 
     /// Like [`Columns::map`], for costly functions: `compute` sees only `lanes`.
@@ -330,4 +328,26 @@ pub const fn low_bits(bits: u32) -> u64 {
 pub const fn sign_extend(value: u64, bits: u32) -> i64 {
     let sign = 1 << (bits - 1);
     (value ^ sign).wrapping_sub(sign) as i64
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn a_value_that_every_lane_reads_has_a_digest_of_its_own() {
+        let values: HashSet<u64> = (0..4096).flat_map(|value| [value, (-(value as f64)).to_bits()]).collect();
+        for width in [8, 16, 32, 64] {
+            let mut columns = Columns::new(1, width);
+            for lanes in [columns.all, LaneMask::below(usize::from(width) / 2)] {
+                let digest = |value: &u64| {
+                    columns.fill(lanes, Col(0), *value);
+                    columns.digest(lanes, Col(0))
+                };
+                assert_eq!(values.iter().map(digest).collect::<HashSet<_>>().len(), values.len(), "{width} lanes");
+            }
+        }
+    }
 }
