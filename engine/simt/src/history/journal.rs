@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use lanescope_target::{Lane, LaneMask};
 
+use super::pages;
 use crate::checks::mix;
 use crate::columns::{each_lane, low_bits};
 use crate::memory::{Field, GlobalCache};
@@ -61,6 +62,12 @@ fn halves(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
 
+fn room_for<T>(expected: usize) -> Vec<T> {
+    let mut room = Vec::with_capacity(expected + expected / 8);
+    pages::populate(&mut room.spare_capacity_mut()[..expected]);
+    room
+}
+
 /// What a journal knows of one lane's write.
 pub struct Write {
     /// With the site. `None` for the debugger.
@@ -88,10 +95,7 @@ impl Journal {
 
     /// An empty one with room for a little more than this holds, so that it seldom has to move.
     pub fn successor(&self) -> Self {
-        let room = |used: usize| used + used / 8;
-        let (entries, words) =
-            (Vec::with_capacity(room(self.entries.len())), Vec::with_capacity(room(self.words.len())));
-        Self { entries, words, ..Self::default() }
+        Self { entries: room_for(self.entries.len()), words: room_for(self.words.len()), ..Self::default() }
     }
 
     /// Of what it holds, without the room for more.

@@ -5,6 +5,7 @@
 
 mod journal;
 mod ledger;
+mod pages;
 mod record;
 mod sites;
 
