@@ -113,7 +113,8 @@ class Card:
                 try:
                     for key, _ in ready:
                         self._take(key.data) if key.data else self._accept()
-                    is_busy = not ready and self._work()
+                    # No wait follows a call, or a client that polls would leave no gap.
+                    is_busy = bool(ready) or self._work()
                 except Exception:
                     self.complaints.append(traceback.format_exc())
                     self.lose()
