@@ -18,7 +18,8 @@ use crate::print::say;
 use crate::transport::{Address, block_on};
 
 /// Some errors, such as having no descriptor left, leave the connection queued and would come back at once.
-const REST_AFTER_REFUSAL: Duration = Duration::from_millis(200);
+/// Another user's connection is gone once it is refused, and must not delay this user's.
+const REST_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 enum Listener {
     Tcp(TcpListener),
@@ -88,7 +89,9 @@ pub fn listen(address: &Address, log: Option<&Path>) -> Result<(), String> {
             loop {
                 if let Err(error) = listener.accept().await.and_then(|connection| start_session(connection, log)) {
                     tracing::warn!("refused a connection: {error}");
-                    tokio::time::sleep(REST_AFTER_REFUSAL).await;
+                    if error.kind() != ErrorKind::PermissionDenied {
+                        tokio::time::sleep(REST_AFTER_ERROR).await;
+                    }
                 }
             }
         };
