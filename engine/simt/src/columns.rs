@@ -190,7 +190,7 @@ impl Columns {
         if lanes != self.all {
             return lanes.iter().fold(0, |sum, lane| mix(sum).wrapping_add(values[lane.index()]));
         }
-        // Turns that filled a whole circle would make many values alike when every lane has the same.
+        // Rotations that filled a whole circle would make many values alike when every lane has the same.
         let turned = |chunk: &[u64; CHUNK], lane: usize| chunk[lane].rotate_left(7 * lane as u32);
         let chunks = values.as_chunks::<CHUNK>().0.iter();
         chunks.fold(0, |sum, chunk| (0..CHUNK).fold(mix(sum), |sum, lane| sum.wrapping_add(turned(chunk, lane))))

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 /// Only a hint: Linux before 5.14 refuses it.
 #[cfg(target_os = "linux")]
 pub fn populate<T>(room: &mut [MaybeUninit<T>]) {
-    const PAGE: usize = 4096;
+    const PAGE: usize = lanescope_link::device::PAGE as usize;
     let start = room.as_mut_ptr().cast::<u8>();
     let skipped = start.align_offset(PAGE);
     let size = size_of_val(room).saturating_sub(skipped) / PAGE * PAGE;
