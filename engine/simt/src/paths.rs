@@ -124,7 +124,11 @@ impl Paths {
     }
 
     /// `None` if the lane is not live.
+    #[inline]
     pub fn position_of(&self, lane: Lane) -> Option<Position<'_>> {
+        if self.active.contains(lane) {
+            return Some(Position { lanes: self.active, op: self.op, calls: &self.calls });
+        }
         self.positions().find(|position| position.lanes.contains(lane))
     }
 

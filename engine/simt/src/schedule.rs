@@ -169,10 +169,13 @@ impl Schedule {
         self.groups.is_empty() && self.pending.is_empty()
     }
 
+    #[inline]
     pub fn place_of(&self, group: u64) -> Option<usize> {
-        find(&self.groups, group)
+        let is_running = self.groups.get(self.cursor.group).is_some_and(|running| running.number == group);
+        if is_running { Some(self.cursor.group) } else { find(&self.groups, group) }
     }
 
+    #[inline]
     pub fn seat_of(&self, Member { group, wave }: Member) -> Option<Seat> {
         self.place_of(group).filter(|&group| wave < self.groups[group].waves.len()).map(|group| Seat { group, wave })
     }

@@ -40,7 +40,7 @@ impl Breakpoints {
                 Location::Function(name) => format!("on {name}"),
                 Location::Instruction(pc) => format!("at {pc}"),
             };
-            let only = *self.ledger.only.read();
+            let only = self.ledger.only();
             let cause = match only {
                 _ if breakpoint.tally.has_reached(Stage::ConditionHeld) => {
                     "no lane passed it as often as its hit count asks".to_owned()

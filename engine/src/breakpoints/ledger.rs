@@ -4,7 +4,7 @@ mod passes;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::task::Waker;
 
 use lanescope_symbols::SourceLocation;
@@ -55,7 +55,9 @@ impl Accessed {
 pub struct Ledger {
     waker: Waker,
     /// The only work-item for which GPU breakpoints fire.
-    pub only: RwLock<Option<Dim3>>,
+    only: RwLock<Option<Dim3>>,
+    /// Spares each wave that passes a breakpoint the lock.
+    has_only: AtomicBool,
     /// The dispatch in which the user's breakpoints are passed over, on the way to one work-item.
     pub muted: RwLock<Option<DispatchId>>,
     hits: Mutex<HashMap<Thread, Vec<Hit>>>,
@@ -67,10 +69,20 @@ impl Ledger {
         Self {
             waker,
             only: RwLock::default(),
+            has_only: AtomicBool::new(false),
             muted: RwLock::default(),
             hits: Mutex::default(),
             logs: Mutex::default(),
         }
+    }
+
+    pub fn only(&self) -> Option<Dim3> {
+        self.has_only.load(Ordering::Relaxed).then(|| *self.only.read())?
+    }
+
+    pub fn set_only(&self, item: Option<Dim3>) {
+        *self.only.write() = item;
+        self.has_only.store(item.is_some(), Ordering::Relaxed);
     }
 
     pub fn record(&self, thread: Thread, hits: Vec<Hit>) {

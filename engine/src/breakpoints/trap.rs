@@ -138,7 +138,7 @@ impl<'a> Arrival<'a> {
     }
 
     fn admitted(&self, owner: &Owner, lanes: LaneMask) -> LaneMask {
-        match owner.awaited.or_else(|| self.ledger.only.read().filter(|_| self.side == Side::Gpu)) {
+        match owner.awaited.or_else(|| self.ledger.only().filter(|_| self.side == Side::Gpu)) {
             Some(item) => self.wave.lane_of(item).map_or(LaneMask::NONE, LaneMask::only) & lanes,
             None => lanes,
         }

@@ -235,11 +235,11 @@ impl Session {
 
     /// The work-item for which alone GPU breakpoints fire.
     pub fn only(&self) -> Option<Dim3> {
-        *self.breakpoints.ledger.only.read()
+        self.breakpoints.ledger.only()
     }
 
     pub fn set_only(&mut self, item: Option<Dim3>) {
-        *self.breakpoints.ledger.only.write() = item;
+        self.breakpoints.ledger.set_only(item);
     }
 
     pub fn set_breakpoints(&mut self, group: Group, requests: Vec<BreakpointRequest>) -> Vec<BreakpointStatus> {

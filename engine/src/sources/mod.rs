@@ -39,8 +39,19 @@ pub struct SourcePoint {
 
 struct Text {
     compiled: SourceText,
-    /// The files in which it is shown, the likeliest first. A program may join several.
-    twins: OnceCell<Vec<(PathBuf, Alignment)>>,
+    /// Among the files that the user or the program's arguments name. A program may join several.
+    named_twins: OnceCell<Twins>,
+    /// Folders are searched only for a line that those lack.
+    nearby_twins: OnceCell<Twins>,
+}
+
+/// The files in which a text is shown, the likeliest first.
+type Twins = Vec<(PathBuf, Alignment)>;
+
+impl Text {
+    fn twins_among(&self, files: impl Iterator<Item = PathBuf>) -> Twins {
+        files.filter_map(|file| align(&self.compiled.text, &read(&file)?).map(|found| (file, found))).collect()
+    }
 }
 
 /// A source as one module's debug info names it.
@@ -74,6 +85,7 @@ impl Sources {
     pub(crate) fn begin_run(&mut self, map: Vec<(PathBuf, PathBuf)>) {
         self.map = map;
         self.haunts.clear();
+        self.texts.iter_mut().for_each(|text| drop(text.nearby_twins.take()));
         self.forget_twins();
     }
 
@@ -89,7 +101,7 @@ impl Sources {
     }
 
     fn forget_twins(&mut self) {
-        self.texts.iter_mut().for_each(|text| drop(text.twins.take()));
+        self.texts.iter_mut().for_each(|text| drop(text.named_twins.take()));
     }
 
     /// `None` if it is known already.
@@ -97,7 +109,11 @@ impl Sources {
         if self.text_ids.contains_key(&compiled.path) {
             return None;
         }
-        self.texts.push(Text { compiled: compiled.clone(), twins: OnceCell::new() });
+        self.texts.push(Text {
+            compiled: compiled.clone(),
+            named_twins: OnceCell::new(),
+            nearby_twins: OnceCell::new(),
+        });
         let id = TextId(self.texts.len() as u32);
         self.text_ids.insert(compiled.path.clone(), id);
         Some(id)
@@ -139,19 +155,23 @@ impl Sources {
             SourcePoint { source: self.present_file(&location.file), line: location.line, column: location.column };
         let in_twin = || {
             let text = self.entry(*self.text_ids.get(&*location.file)?)?;
-            let mut twins = text.twins.get_or_init(|| self.find_twins(&text.compiled.text)).iter();
+            let named = text.named_twins.get_or_init(|| text.twins_among(self.named_files()));
+            let nearby = || text.nearby_twins.get_or_init(|| text.twins_among(self.nearby_files()));
+            let mut twins = named.iter().chain(std::iter::once_with(nearby).flatten());
             let (file, line) = twins.find_map(|(file, lines)| Some((file, lines.line_in_file(location.line)?)))?;
             Some(SourcePoint { source: Source::File(file.clone()), line, column: location.column })
         };
         in_twin().unwrap_or(point)
     }
 
-    fn find_twins(&self, text: &str) -> Vec<(PathBuf, Alignment)> {
+    fn named_files(&self) -> impl Iterator<Item = PathBuf> {
         let named: BTreeSet<_> = self.named.values().cloned().collect();
-        let (folders, given): (Vec<_>, Vec<_>) = self.haunts.iter().cloned().partition(|place| place.is_dir());
-        let nearby = files_below(folders).into_iter().filter(|file| is_kernel_file(file));
-        let files = named.into_iter().chain(given).chain(nearby);
-        files.filter_map(|file| align(text, &read(&file)?).map(|found| (file, found))).collect()
+        named.into_iter().chain(self.haunts.iter().filter(|place| !place.is_dir()).cloned())
+    }
+
+    fn nearby_files(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = self.haunts.iter().filter(|place| place.is_dir()).cloned();
+        files_below(folders).into_iter().filter(|file| is_kernel_file(file))
     }
 
     /// Returns a function that finds `source` among a module's files.

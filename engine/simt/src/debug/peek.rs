@@ -77,6 +77,9 @@ impl Run {
 
 fn peek_buffer(bytes: &SharedBytes, lanes: LaneMask, offsets: &[u64], size: usize, words: &mut [u64]) -> Option<()> {
     let (start, view, limit) = (bytes.address(), bytes.view(), bytes.size().checked_sub(size as u64)?);
+    if lanes == LaneMask::below(offsets.len()) && by_size!(size, view.gather(start, offsets, size, words)).is_some() {
+        return Some(());
+    }
     let mut is_inside = true;
     by_size!(
         size,

@@ -130,6 +130,7 @@ impl Run {
         wave_id(self.waves.start, self.schedule.plan.waves_per_group, member)
     }
 
+    #[inline]
     pub fn member_of(&self, WaveId(id): WaveId) -> Option<Member> {
         // A condition asks about the wave that ran last, for each value that it reads.
         let running = self.schedule.observer.running;
@@ -141,6 +142,7 @@ impl Run {
         Some(Member { group: number / per_group, wave: (number % per_group) as usize })
     }
 
+    #[inline]
     pub fn seat_of(&self, wave: WaveId) -> Option<Seat> {
         self.schedule.seat_of(self.member_of(wave)?)
     }
@@ -158,6 +160,7 @@ impl Run {
     }
 
     /// `None` if the wave has ended. One that waits at a barrier is shown before it, with the lanes that came.
+    #[inline(always)]
     pub fn row(&self, seat: Seat) -> Option<Wave> {
         let (plan, wave, member) = (&self.schedule.plan, self.schedule.wave(seat), self.schedule.member(seat));
         let position = wave.state.paths.positions().next()?;

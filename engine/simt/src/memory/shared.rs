@@ -116,6 +116,30 @@ impl<'a> View<'a> {
         with_cell!(self, offset, size, |cell| cell.load(Relaxed).into(), self.load_bytewise(offset, size))
     }
 
+    /// Loads a value for each address, where the bytes begin at `start`. `None` unless all are inside and aligned.
+    #[inline(always)]
+    pub fn gather(self, start: u64, addresses: &[u64], size: usize, words: &mut [u64]) -> Option<()> {
+        let last = self.size.checked_sub(size as u64)?;
+        let offsets = || addresses.iter().map(|address| address.wrapping_sub(start));
+        // An offset or the room after it wraps round if it is outside. This has no branch for each lane.
+        let (bits, room) = offsets().fold((0, 0), |(bits, room), at| (bits | at, room | last.wrapping_sub(at)));
+        let is_aligned = size.is_power_of_two() && (bits as usize | self.pointer.addr()).is_multiple_of(size);
+        (is_aligned && size <= 8 && (bits | room) >> 63 == 0).then(|| {
+            for (word, offset) in words.iter_mut().zip(offsets()) {
+                let pointer = self.pointer.wrapping_add(offset as usize);
+                // SAFETY: the cell is aligned and lies within bytes that stay mapped while they are borrowed.
+                *word = unsafe {
+                    match size {
+                        1 => AtomicU8::from_ptr(pointer).load(Relaxed).into(),
+                        2 => AtomicU16::from_ptr(pointer.cast()).load(Relaxed).into(),
+                        4 => AtomicU32::from_ptr(pointer.cast()).load(Relaxed).into(),
+                        _ => AtomicU64::from_ptr(pointer.cast()).load(Relaxed),
+                    }
+                };
+            }
+        })
+    }
+
     #[cold]
     fn load_bytewise(self, offset: u64, size: usize) -> u64 {
         let byte = |offset| self.cell::<AtomicU8>(offset).map_or(0, |cell| cell.load(Relaxed));
