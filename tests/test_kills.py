@@ -44,7 +44,9 @@ class Doomed(Debugger):
         elif victim == "worker":
             os.kill(self.worker_pid(), signal.SIGKILL)
         else:
-            signal.pidfd_send_signal(self.debuggees[0], signal.SIGKILL)
+            # After the last request the program may end by itself first.
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self.debuggees[0], signal.SIGKILL)
         raise Killed
 
 
