@@ -43,7 +43,7 @@ impl Checker<'_> {
         for variable in module.locals(self.site.pc, self.site.inline_depth) {
             let binding = self.bind(module, &variable);
             let is_receiver = variable.is_parameter && ["this", "__closure"].contains(&&*variable.name);
-            match self.captures(&binding.node, MAX_CLOSURES).filter(|_| is_receiver) {
+            match is_receiver.then(|| self.captures(&binding.node, MAX_CLOSURES)).flatten() {
                 Some(found) => captures = found,
                 None => bindings.push((binding, variable.artificial)),
             }

@@ -10,13 +10,16 @@ use crate::{SourceLocation, Variable};
 
 const MAX_RECENT_SCOPES: usize = 64;
 
+/// A scope, and an address in it.
+type Key = (u64, Option<u64>);
+
 /// The variables of the scopes that were last asked for. Their types keep what has been read of them, which for a
 /// library's class is most of the work of showing it.
 #[derive(Default)]
-pub(super) struct RecentScopes(Mutex<HashMap<u64, Vec<Variable>>>);
+pub(super) struct RecentScopes(Mutex<HashMap<Key, Vec<Variable>>>);
 
 impl RecentScopes {
-    fn get_or_read(&self, key: u64, read: impl FnOnce() -> Vec<Variable>) -> Vec<Variable> {
+    fn get_or_read(&self, key: Key, read: impl FnOnce() -> Vec<Variable>) -> Vec<Variable> {
         let mut known = self.0.lock();
         if known.len() >= MAX_RECENT_SCOPES {
             known.clear();
@@ -42,10 +45,10 @@ impl Module {
         let mut lines_by_name: HashMap<_, Vec<u32>> = HashMap::new();
         for scope in scopes {
             let read = || data.clone().variables(&function, scope, address);
-            let mut variables = match self.architecture() {
-                Architecture::Host => self.recent_scopes.get_or_read(function.scopes.get(scope).key, read),
-                _ => read(),
-            };
+            // On a GPU, where a variable is can depend on the address.
+            let is_host = matches!(self.architecture(), Architecture::Host);
+            let key = (function.scopes.get(scope).key, (!is_host).then_some(address));
+            let mut variables = self.recent_scopes.get_or_read(key, read);
             variables.retain(|variable| !is_noise(&variable.name) && !comes_later(variable, here.as_ref()));
             variables.sort_by_key(|variable| (!variable.is_parameter).then_some(variable.line));
             for mut variable in variables.into_iter().rev() {
