@@ -28,6 +28,11 @@ from harness.programs import Program
 from harness.schema import Json
 
 CROWD = cuda.program("crowd")
+AUDITED = [
+    (CROWD, "stop"),
+    (cuda.program("crowd-ragged"), "stop"),
+    (cuda.program("chain", "4096", "256", "10"), "count"),
+]
 TORCH = cuda.script("torch_add")
 TORCH_KERNEL = "at::native::vectorized_elementwise_kernel"
 LOCALS = ["id", "lane", "value", "triple", "sum", "half", "table", "pair"]
@@ -229,11 +234,12 @@ def their_torch() -> Times:
         return {PYTORCH: gdb.lap()}
 
 
-def audit(program: Program) -> str:
+def audit(program: Program, marker: str) -> str:
     with contextlib.closing(Lanescope()) as dap:
         dap.launch(program)
-        dap.break_at("stop", condition="$lane == 0", logMessage="passed")
+        dap.break_at(marker, condition="$lane == 0", logMessage="passed")
         assert dap.run_to_exit() == 0
+        assert not re.search(r"wrong: [1-9]", dap.output("stdout")), "an instruction ran twice"
         return f"{cuda.logged(dap, 'passed')}{' and a warning' * ('may be lost' in dap.console())}"
 
 
@@ -260,8 +266,9 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave out cuda-gdb")
     options = parser.parse_args()
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
-    for program in (CROWD, cuda.program("crowd-ragged")) if options.audit else ():
-        print(f"Seen of 32768 warps in {program.name}:", *(audit(program) for _ in range(options.audit)), flush=True)
+    for program, marker in AUDITED if options.audit else ():
+        counts = (audit(program, marker) for _ in range(options.audit))
+        print(f"Seen of 32768 warps in {program.path.name}:", *counts, flush=True)
     for name in options.tasks or TASKS:
         sides: list[dict[str, list[float]]] = [collections.defaultdict(list) for _ in range(2)]
         for _ in range(options.runs):

@@ -82,6 +82,15 @@ def test_an_ordinary_user_stops_in_a_kernel():
         assert str(TRANSFORMED[5]) in stdout_of(execute([*drop, *session], cwd=Path(folder))).splitlines()[-1]
 
 
+def test_no_instruction_runs_twice_on_a_full_gpu(gpu):
+    """With the driver's plain resume, about one warp in fifteen counts twice."""
+    gpu.launch(program("chain-lines", "1056", "256", "0"))
+    gpu.break_at("count", condition="$lane == 0", logMessage="passed")
+    assert gpu.run_to_exit() == 0
+    assert (cuda.logged(gpu, "passed"), gpu.printed("wrong")) == (1056 * 8, [0])
+    assert "results may be wrong" not in gpu.console()
+
+
 def test_a_pytorch_kernel_stops_by_function_breakpoint(gpu):
     gpu.launch(cuda.script("torch_add"))
     gpu.request("setFunctionBreakpoints", breakpoints=[{"name": "at::native::vectorized_elementwise_kernel"}])

@@ -15,8 +15,15 @@ from harness.paths import LANESCOPE
 from harness.programs import TRANSFORMED, Program, execute
 
 OVERFULL = program("overfull")
-LOST = "Hits may be lost"
+CROWDED = program("chain-lines", "2", "1024", "0")
+LOST, AT_RISK = "Hits may be lost", "results may be wrong"
+EXIT, BRANCH_IF_P0 = "4d 79", "47 09"
 CALL_DEPTH, RETURN_ADDRESS, INTERNAL_ERROR = 67, 69, 0x0A
+
+
+def find(gpu, start, first_bytes):
+    code = gpu.request("disassemble", memoryReference=start, instructionCount=300)["instructions"]
+    return [entry["address"] for entry in code if entry.get("instructionBytes", "").startswith(first_bytes)]
 
 
 def test_each_kernel_of_a_graph_stops_each_time_that_it_runs(gpu):
@@ -89,15 +96,41 @@ def test_a_step_in_an_overfull_launch_lets_no_block_past_a_breakpoint(gpu):
 def test_a_breakpoint_on_the_exit_of_an_overfull_launch_warns_once_of_lost_hits(gpu):
     gpu.run_to(OVERFULL, "early")
     gpu.clear_breakpoints()
-    code = gpu.request("disassemble", memoryReference=gpu.text("&overfull").split()[0], instructionCount=300)
-    exits = [
-        entry["address"] for entry in code["instructions"] if entry.get("instructionBytes", "").startswith("4d 79")
-    ]
-    never = [{"instructionReference": address, "condition": "$lane > 31"} for address in exits]
+    addresses = find(gpu, gpu.text("&overfull").split()[0], EXIT)
+    never = [{"instructionReference": address, "condition": "$lane > 31"} for address in addresses]
     gpu.request("setInstructionBreakpoints", breakpoints=never)
     assert LOST not in gpu.console()
     assert gpu.continue_to_exit() == 0
     assert gpu.console().count(LOST) == 1
+
+
+def test_warps_of_a_crowded_multiprocessor_are_moved_past_an_instruction_that_must_not_run_twice(gpu):
+    gpu.launch(CROWDED)
+    gpu.break_at("count", condition="$lane == 0", logMessage="passed")
+    assert gpu.run_to_exit() == 0
+    assert (cuda.logged(gpu, "passed"), gpu.printed("wrong")) == (2 * 32, [0])
+    assert gpu.console().count("moves the warps past it") == 1 and AT_RISK not in gpu.console()
+
+
+def test_an_instruction_that_may_run_twice_just_before_an_exit_is_warned_of_once(gpu):
+    gpu.run_to(CROWDED, "count")
+    gpu.clear_breakpoints()
+    end = find(gpu, gpu.frames()[0]["instructionPointerReference"], EXIT)[0]
+    never = {"instructionReference": end, "offset": -16, "condition": "$lane > 31"}
+    gpu.request("setInstructionBreakpoints", breakpoints=[never])
+    assert gpu.continue_to_exit() == 0
+    assert gpu.console().count("keeps the debugger from preventing it") == 1
+
+
+def test_a_breakpoint_just_before_the_target_of_a_jump_is_warned_of(gpu):
+    gpu.run_to(program("chain-lines", "64", "1024", "0"), "early")
+    gpu.clear_breakpoints()
+    # The loop's last branch is followed by the place to which the warps with no turns jump.
+    loop_end = find(gpu, gpu.frames()[0]["instructionPointerReference"], BRANCH_IF_P0)[0]
+    gpu.request("setInstructionBreakpoints", breakpoints=[{"instructionReference": loop_end}])
+    assert "may not belong here" not in gpu.console()
+    gpu.resume()
+    assert gpu.console().count("may not belong here") == 1
 
 
 def test_in_non_stop_mode_the_gpu_stops_as_a_whole_and_the_host_runs(gpu):

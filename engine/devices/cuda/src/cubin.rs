@@ -9,7 +9,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
 
 use crate::bytes::{Record, slice};
-use crate::sass::{self, INSTRUCTION_SIZE, Sass};
+use crate::sass::{self, Flow, INSTRUCTION_SIZE, Sass};
 
 /// A text section. Optimised code keeps a kernel's callees in the kernel's own.
 pub struct Function {
@@ -36,6 +36,15 @@ impl Function {
 
     fn instructions_from(&self, start: Pc) -> impl Iterator<Item = (Pc, Sass)> {
         std::iter::successors(Some(start), |&pc| Some(sass::next(pc))).map_while(|pc| Some((pc, self.instruction(pc)?)))
+    }
+
+    /// Whether a plain branch or a return can bring a thread to the instruction after `pc`, around the one at `pc`.
+    pub fn has_way_around(&self, pc: Pc, generation: u32) -> bool {
+        let leads_there = |(at, sass): (Pc, Sass)| match sass.branch_offset(generation) {
+            _ if at == pc => sass.flow() == Flow::Call,
+            offset => offset.is_some_and(|offset| at.0.wrapping_add_signed(offset) == pc.0),
+        };
+        self.instructions_from(self.range.start).any(leads_there)
     }
 
     /// Whether one thread can come to `pc` more than once.

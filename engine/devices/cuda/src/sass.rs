@@ -84,6 +84,13 @@ impl Sass {
         if self.operation() == 0x147 { (4 * words).min(0).unsigned_abs() } else { u64::MAX }
     }
 
+    /// How many bytes after the next instruction a plain branch leads. `generation` is 90 for sm_90.
+    pub fn branch_offset(self, generation: u32) -> Option<i64> {
+        let high = (self.bits(34, 48) as i64) << 16 >> 16;
+        let words = if generation >= 90 { high << 8 | self.bits(16, 8) as i64 } else { high };
+        (self.operation() == 0x147).then_some(4 * words)
+    }
+
     pub fn is_return(self) -> bool {
         self.operation() == 0x150
     }
@@ -169,6 +176,37 @@ impl Sass {
         self.operation() == 0x004 || (named && !is_move && !self.is_quiet() && self.flow() == Flow::Next)
     }
 
+    /// Whether running it twice in a row leaves the same state as running it once. Errs towards no.
+    pub fn is_idempotent(self) -> bool {
+        let (first, third) = (self.bits(24, 8) as u32, self.bits(64, 8) as u32);
+        // In the other forms, this field is part of an immediate, a constant's address or a uniform register.
+        let second = if self.bits(9, 3) == 1 { self.bits(32, 8) as u32 } else { ZERO };
+        // The registers that it reads, of which pairs are aligned, and the fields of the predicates it writes and reads.
+        let (sources, written, read): (&[u32], &[u32], &[u32]) = match self.operation() {
+            // MOV, UMOV, ULDC, S2R, S2UR, CS2R, R2UR, NOP and fences.
+            0x002 | 0x082 | 0x0b9 | 0x119 | 0x1c3 | 0x005 | 0x0ca | 0x118 | 0x192 | 0x1ab => return true,
+            // BSSY, BRA and WARPSYNC. After a call, a return or an exit, the warp is not on the next instruction.
+            0x143..=0x145 | 0x147 | 0x148 | 0x14d | 0x150 => return true,
+            // FSETP and DSETP, then ISETP.
+            0x00b | 0x02a => (&[], &[81, 84], &[12, 87]),
+            0x00c => (&[], &[81, 84], &[12, 68, 87]),
+            // IADD3, then LEA, LOP3 and IMAD.
+            0x010 => (&[first, second, third], &[81, 84], &[12, 77, 87]),
+            0x011 | 0x012 | 0x024 | 0x025 => (&[first, second, third], &[81], &[12, 87]),
+            // PRMT, SHF, FFMA, DFMA and DADD, then SEL, FSEL, FMUL, FADD, DMUL and VIADD.
+            0x016 | 0x019 | 0x023 | 0x02b | 0x029 => (&[first, second, third], &[], &[]),
+            0x007 | 0x008 | 0x020 | 0x021 | 0x028 | 0x036 => (&[first, second], &[], &[]),
+            // IABS, conversions and MUFU, then loads.
+            0x013 | 0x045 | 0x104..=0x108 | 0x110..=0x113 => (&[second, second + 1], &[], &[]),
+            0x180..=0x184 => (&[first, first + 1], &[], &[]),
+            _ => return false,
+        };
+        let is_read =
+            |predicate| predicate != PREDICATES.into() && read.iter().any(|&at| self.bits(at, 3) == predicate);
+        !sources.iter().any(|&source| source < ZERO && self.may_write_register(source))
+            && !written.iter().any(|&at| is_read(self.bits(at, 3)))
+    }
+
     /// Stores, reductions, fences, cache control, NOP and BSSY, which have no result.
     fn is_quiet(self) -> bool {
         matches!(self.operation(), 0x185..=0x188 | 0x18e | 0x1a6 | 0x18f | 0x192 | 0x1ab | 0x118 | 0x145 | 0x147)
@@ -185,6 +223,35 @@ mod tests {
         assert_eq!(Sass(0x003fde000383ffff_fffffffc00b87947).reach_back(), 0x1bb0 - 0x1a90);
         // sm_90, at 0x1af0: @P0 BRA 0x1bb0
         assert_eq!(Sass(0x003fde0003800000_00000000002c0947).reach_back(), 0);
+    }
+
+    #[test]
+    fn a_branch_leads_where_nvdisasm_says() {
+        for (generation, encoded, at, target) in [
+            (75, 0x000fea000383ffff_fffffe8000008947, 0x27c0, 0x2650),
+            (89, 0x000fea000383ffff_fffffe500000b947, 0x26c0, 0x2520),
+            (90, 0x003fde0003800000_00000000002c0947, 0x1af0, 0x1bb0),
+            (120, 0x000fea000383ffff_fffffffc00940947, 0x33d0, 0x3230),
+        ] {
+            assert_eq!(Sass(encoded).branch_offset(generation), Some(target - at - 16), "sm_{generation}");
+        }
+    }
+
+    #[test]
+    fn an_instruction_that_reads_its_own_result_must_not_run_twice() {
+        for (encoded, listing, is_idempotent) in [
+            (0x003fde0007ffe0ff_00000002030c7210, "IADD3 R12, R3, R2, RZ", true),
+            (0x001fe2000f8e0200_0000000409097c24, "IMAD R9, R9, UR4, R0", false),
+            (0x003fde0003f02270_000000ff0000720c, "ISETP.EQ.AND P0, PT, R0, RZ, PT", true),
+            (0x000fc60000702270_000000010800780c, "ISETP.EQ.AND P0, PT, R8, 0x1, P0", false),
+            (0x003fde0003f01300_000000050300720c, "ISETP.LT.AND.EX P0, PT, R3, R5, PT, P0", false),
+            (0x000f2200001ee900_0000140006007381, "LDG.E.SYS R0, [R6+0x14]", true),
+            (0x00321e000c101900_0000000404047980, "LD.E R4, desc[UR4][R4.64]", false),
+            (0x000ea200081ee1c6_00000c020809798a, "ATOM.E.ADD.STRONG.GPU PT, R9, [R8.64+0xc], R2", false),
+            (0x003fde0000000f00_0000000200027202, "MOV R2, R2", true),
+        ] {
+            assert_eq!(Sass(encoded).is_idempotent(), is_idempotent, "{listing}");
+        }
     }
 
     /// Each row is an instruction as ptxas encoded it, and what nvdisasm makes of it.

@@ -55,6 +55,10 @@ impl<S: Source> State<S> {
         residents.into_iter().map(wave).collect()
     }
 
+    pub fn wave(&self, id: WaveId) -> Option<Wave> {
+        self.warps.get(&id).map(|resident| resident.wave(self.waits_at_barrier(resident)))
+    }
+
     /// Code that we have no image of could do anything.
     pub fn flow_at(&self, pc: Pc) -> Flow {
         self.code.instruction(pc).map_or(Flow::Jump, sass::Sass::flow)

@@ -22,6 +22,7 @@ const MOST_PAGES: usize = 1 << 15;
 struct Cache {
     /// The index of the first register that was read, and the values from there on.
     registers: HashMap<(Slot, Lane, File), (u32, Vec<u32>)>,
+    first_read: Option<Slot>,
     /// `None` for a page that cannot be read as a whole.
     pages: HashMap<(Memory, u64), Option<Vec<u8>>>,
     stacks: HashMap<(Slot, Lane), Vec<Pc>>,
@@ -135,9 +136,10 @@ impl Source for Card {
             (Some(Some(value)), _) => return Ok(value),
             (_, File::Predicate | File::UniformPredicate) => (0, PREDICATES),
             (_, File::Uniform) => (0, UNIFORM_REGISTERS),
-            // A whole file costs twice one register, so it is fetched only for a lane that is asked about again.
-            (Some(None), _) => self.resources(slot).map_or((index, 1), |(_, count)| (0, count)),
-            (None, _) => (index, 1),
+            // A whole file costs twice one register. It pays in the first warp, which is mostly the one that is shown,
+            // and in a lane that is asked about again.
+            (None, _) if *self.cache.borrow_mut().first_read.get_or_insert(slot) != slot => (index, 1),
+            _ => self.resources(slot).map_or((index, 1), |(_, count)| (0, count)),
         };
         let read = (first, self.api.read_registers(slot, lane, file, first, count).map_err(unavailable)?);
         let value = pick(&read).ok_or_else(|| Unavailable::other("the kernel does not use this register"));

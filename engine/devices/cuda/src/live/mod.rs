@@ -8,6 +8,7 @@ mod memo;
 mod modules;
 mod notifications;
 mod process;
+mod rewinds;
 mod rivals;
 mod roster;
 mod session;
@@ -127,6 +128,18 @@ impl Backend for Gpu {
 
     fn waves(&self) -> Result<Vec<Wave>> {
         self.ask_halted(|session| Ok(session.state.waves()))
+    }
+
+    fn refresh_waves(&self, table: &mut [Wave]) -> bool {
+        let Ok(Some(rows)) = self.ask_halted(|session| Ok(session.touched_waves())) else { return false };
+        for old in table.iter_mut() {
+            if let Ok(place) = rows.binary_search_by_key(&old.id, |row| row.id) {
+                *old = rows[place].clone();
+            }
+        }
+        let gist = |wave: &Wave| (wave.id, wave.pc, wave.live, wave.active, wave.at_barrier, wave.cause.is_some());
+        debug_assert!(self.waves().is_ok_and(|waves| waves.iter().map(gist).eq(table.iter().map(gist))));
+        true
     }
 
     fn registers(&self, wave: WaveId, _: Pc) -> Result<Vec<RegisterGroup>> {

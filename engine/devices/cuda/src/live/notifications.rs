@@ -87,13 +87,12 @@ impl Session {
         if self.roster.tables.iter().all(|table| table.device != device) {
             let (api, failed) = (self.api(), |status: Status| status.error("describe the GPU"));
             let table = WarpTable::new(api, device)?;
-            let warps = api.warps_per_multiprocessor(device).map_err(failed)?;
             let info = DeviceInfo {
                 id: DeviceId(device),
                 name: api.device_name(device).map_err(failed)?,
                 architecture: api.architecture(device).map_err(failed)?,
                 widths: vec![WIDTH as u8],
-                max_resident_waves: u64::from(table.multiprocessors) * u64::from(warps),
+                max_resident_waves: u64::from(table.multiprocessors) * u64::from(table.slots),
             };
             self.state.devices.push(info);
             self.roster.tables.push(table);

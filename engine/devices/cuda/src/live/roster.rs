@@ -1,9 +1,9 @@
 //! Gives launches and warps their ids, which the driver's slots and grid numbers are not fit to be.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use lanescope_target::{Dim3, Dispatch, DispatchId, GroupPhase, LaneMask, Progress, Result, WaveId};
+use lanescope_target::{Dim3, Dispatch, DispatchId, GroupPhase, LaneMask, Progress, Result, Wave, WaveId};
 
 use super::card::Card;
 use super::session::Session;
@@ -32,6 +32,8 @@ pub struct Roster {
     by_grid: HashMap<(u32, u64), DispatchId>,
     ordinals: HashMap<String, u64>,
     slots: HashMap<Slot, WaveId>,
+    /// The warps that may have changed in a step that holds the others. `None` once any has come or gone.
+    pub touched: Option<BTreeSet<WaveId>>,
     last_wave: u64,
     last_dispatch: u64,
 }
@@ -60,6 +62,12 @@ impl Roster {
         dispatch
     }
 
+    pub fn touch(&mut self, wave: WaveId) {
+        if let Some(touched) = &mut self.touched {
+            touched.insert(wave);
+        }
+    }
+
     /// Brings `state` up to date after warps have run.
     pub fn refresh(&mut self, state: &mut State<Card>) -> Result<()> {
         state.source.forget();
@@ -79,12 +87,15 @@ impl Roster {
                 Some(resident) => moved(resident, warp),
                 None => {
                     self.last_wave += 1;
+                    self.touched = None;
                     Resident::new(WaveId(self.last_wave), self.dispatch_of(&warp, state)?, warp)
                 }
             };
+            self.touch(resident.id);
             self.slots.insert(resident.warp.slot, resident.id);
             state.warps.insert(resident.id, resident);
         }
+        self.touched.take_if(|_| !left.is_empty());
         if !left.is_empty() && self.launches.values().any(|launch| !launch.is_announced) {
             let resident: HashSet<_> = state.warps.values().map(|resident| resident.dispatch.id).collect();
             self.launches.retain(|id, launch| launch.is_announced || resident.contains(id));
@@ -118,6 +129,11 @@ fn moved(mut resident: Resident, warp: Warp) -> Resident {
 }
 
 impl Session {
+    /// The rows that differ from those before the last step, if that is known.
+    pub fn touched_waves(&self) -> Option<Vec<Wave>> {
+        self.roster.touched.as_ref()?.iter().map(|&id| self.state.wave(id)).collect()
+    }
+
     pub fn dispatches(&self) -> Vec<Progress> {
         let resident: BTreeMap<_, _> =
             self.state.warps.values().map(|warp| (warp.dispatch.id, &warp.dispatch)).collect();

@@ -12,6 +12,7 @@ use super::card::Card;
 use super::handshake::Link;
 use super::modules::Modules;
 use super::process::Process;
+use super::rewinds::Rewinds;
 use super::roster::Roster;
 use super::step::Step;
 use super::traps::{Trap, set_off};
@@ -48,6 +49,7 @@ pub struct Session {
     /// The breakpoints that the driver has, with their devices.
     pub armed: BTreeMap<Pc, u32>,
     pub vacancies: Vacancies,
+    pub rewinds: Rewinds,
     /// The waves that are stopped in non-stop mode. The driver resumes all warps or none, so one holds the GPU.
     pub parked: BTreeSet<WaveId>,
     /// The warps that may stand on a trap and have not been judged there.
@@ -89,6 +91,7 @@ impl Session {
             traps: BTreeMap::new(),
             armed: BTreeMap::new(),
             vacancies: Vacancies::default(),
+            rewinds: Rewinds::default(),
             parked: BTreeSet::new(),
             arrivals: VecDeque::new(),
             step: None,
@@ -116,6 +119,7 @@ impl Session {
         self.refresh()?;
         let broken: Vec<_> = self.state.warps.values().filter(|warp| warp.warp.broken).map(|warp| warp.id).collect();
         broken.into_iter().for_each(|id| self.note_own_trap(id));
+        self.note_strays();
         self.find_arrivals();
         Ok(())
     }
@@ -141,6 +145,7 @@ impl Session {
         if self.phase != Phase::Halted {
             return Err(Error::Running);
         }
+        self.roster.touched = None;
         match resume {
             Resume::Lead(lead, others) if !self.has_faulted => {
                 self.start_step(lead, if self.parked.is_empty() { others } else { Others::Hold })
@@ -207,11 +212,12 @@ impl Session {
 
     pub fn run_devices(&mut self) -> Result<()> {
         self.arm()?;
-        if self.fill_a_vacancy()? {
+        if self.fill_a_vacancy()? || self.move_some_clear()? {
             return Ok(());
         }
         self.vacancies.note_free_run();
         self.state.warps.values_mut().for_each(set_off);
+        self.roster.touched = None;
         self.phase = Phase::Running;
         // An acknowledgement covers unread events too, and a GPU that runs soon leads the program to its next one.
         if self.modules.unacknowledged == 0 {

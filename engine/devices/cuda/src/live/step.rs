@@ -12,7 +12,6 @@ use lanescope_target::{Cause, Error, Event, LaneMask, Lead, Others, Pc, Result, 
 
 use super::session::{Phase, Session};
 use super::status::Status;
-use super::traps::set_off;
 use crate::fault;
 use crate::sass::{self, Flow};
 use crate::warp::Resident;
@@ -62,6 +61,7 @@ impl Session {
         if resident.warp.active.contains(lead.lane) {
             resident.judged |= resident.warp.active;
         }
+        self.roster.touched = Some([lead.wave].into());
         self.step = Some(Step {
             start: Some(resident.warp.pc_of(lead.lane)),
             lead,
@@ -176,7 +176,7 @@ impl Session {
         self.mark(Vec::new())?;
         // A warp that has not yet run the breakpoint under it spends the step on that.
         let runs = resident.has_stopped_itself() || !self.armed.contains_key(&pc);
-        self.state.warps.entry(lead.wave).and_modify(set_off);
+        self.set_off(&[lead.wave]);
         let lane = warp.active.lowest().filter(|_| !warp.active.contains(lead.lane)).unwrap_or(lead.lane);
         self.api().step(warp.slot, lane).map_err(|status| status.error("step the warp"))?;
         if let Some(step) =
@@ -196,8 +196,8 @@ impl Session {
 
     /// Moves a warp that no step follows by one instruction. New blocks may start meanwhile.
     pub fn step_aside(&mut self, wave: WaveId) -> Result<()> {
-        let resident = self.state.warps.get_mut(&wave).ok_or(Error::NoSuchWave)?;
-        set_off(resident);
+        self.set_off(&[wave]);
+        let resident = self.state.warps.get(&wave).ok_or(Error::NoSuchWave)?;
         let (slot, lane) = (resident.warp.slot, resident.warp.active.lowest().unwrap_or_default());
         self.api().step(slot, lane).map_err(|status| status.error("step a warp"))?;
         self.refresh()?;
@@ -217,12 +217,16 @@ impl Session {
 
     /// Runs warps of one block until they come to a mark or a trap, end or are blocked. The last mark is the goal.
     fn run_warps(&mut self, waves: &[WaveId], mut marks: Vec<Pc>) -> Result<()> {
-        let slots: Vec<_> = waves.iter().filter_map(|id| Some(self.state.warps.get(id)?.warp.slot)).collect();
-        let (Some(&slot), Some(target)) = (slots.first(), marks.pop()) else { return Ok(()) };
+        let Some(target) = marks.pop() else { return Ok(()) };
         self.mark(marks)?;
-        for id in waves {
-            self.state.warps.entry(*id).and_modify(set_off);
-        }
+        self.run_until(waves, target)
+    }
+
+    /// The warps must be of one multiprocessor.
+    pub fn run_until(&mut self, waves: &[WaveId], target: Pc) -> Result<()> {
+        let slots: Vec<_> = waves.iter().filter_map(|id| Some(self.state.warps.get(id)?.warp.slot)).collect();
+        let Some(&slot) = slots.first() else { return Ok(()) };
+        self.set_off(waves);
         match self.api().run_until(slot, slots.iter().fold(0, |mask, slot| mask | 1 << slot.warp), target) {
             Err(Status::CANNOT_RESUME_WARPS) => {
                 let lane = self.state.warps[&waves[0]].warp.active.lowest().unwrap_or_default();

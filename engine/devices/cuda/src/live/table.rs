@@ -54,6 +54,8 @@ impl<'a> Reader<'a> {
 pub struct WarpTable {
     pub device: u32,
     pub multiprocessors: u32,
+    /// How many warps each can hold.
+    pub slots: u32,
     sizes: [u8; 532],
     buffer: Vec<u8>,
     warps: Vec<Option<Warp>>,
@@ -64,8 +66,9 @@ impl WarpTable {
         let failed = |status: super::status::Status| status.error("describe the GPU");
         let sizes = api.table_sizes(device).map_err(failed)?;
         let multiprocessors = api.multiprocessors(device).map_err(failed)?;
+        let slots = api.warps_per_multiprocessor(device).map_err(failed)?;
         let buffer = vec![0; Record(&sizes).u32(0) as usize];
-        Ok(Self { device, multiprocessors, sizes, buffer, warps: vec![None; multiprocessors as usize * WARPS] })
+        Ok(Self { device, multiprocessors, slots, sizes, buffer, warps: vec![None; multiprocessors as usize * WARPS] })
     }
 
     pub fn get(&self, slot: Slot) -> Option<&Warp> {

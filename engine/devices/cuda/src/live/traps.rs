@@ -2,7 +2,7 @@
 //!
 //! One stop finds thousands of warps on a breakpoint. Those that have run it are "broken", and the driver steps them
 //! over it. The others have only got there, and will stop on it again at once. So each lane is judged when it is first
-//! seen, and is new again only after a step over. On a crowded GPU about one step over in a hundred does not happen.
+//! seen, and is new again only after a step over. The driver can also put a warp back: see `rewinds`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -35,6 +35,13 @@ pub fn set_off(resident: &mut Resident) {
 }
 
 impl Session {
+    pub fn set_off(&mut self, waves: &[WaveId]) {
+        for &id in waves {
+            self.state.warps.entry(id).and_modify(set_off);
+            self.roster.touch(id);
+        }
+    }
+
     pub fn set_trap(&mut self, pc: Pc, judge: Arc<dyn Judge>) -> Result<()> {
         let function = self.state.code.function_at(pc).filter(|_| pc.0.is_multiple_of(sass::INSTRUCTION_SIZE));
         let function = function.ok_or(Error::NoInstruction(pc))?;
@@ -106,6 +113,7 @@ impl Session {
             self.has_faulted |= matches!(cause, Cause::Finding(_));
             self.must_stop = true;
             resident.cause = Some(cause);
+            self.roster.touch(id);
         }
     }
 
@@ -145,12 +153,14 @@ impl Session {
         let mut wave = resident.wave(false);
         wave.active = fresh;
         let runs_once = self.roster.launches.get(&resident.dispatch.id).is_some_and(|launch| launch.is_announced);
-        if runs_once && !trap.may_repeat {
-            wave.active -= resident.leaving;
-        }
+        let rewound = if runs_once && !trap.may_repeat { fresh & resident.leaving } else { LaneMask::NONE };
+        wave.active -= rewound;
         let hit =
             if wave.active.is_empty() { LaneMask::NONE } else { trap.judge.judge(&self.state, &wave) & wave.active };
         self.state.warps.entry(id).and_modify(|resident| resident.judged |= fresh);
+        if !rewound.is_empty() {
+            self.note_rewound(&wave);
+        }
         hit
     }
 }

@@ -9,16 +9,18 @@
 //! Do not hold warps with extra breakpoints instead: set densely among running warps, they made driver 580 run an
 //! instruction twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use lanescope_target::{Event, Result, WaveId};
+use lanescope_target::{DispatchId, Event, Result, WaveId};
 
 use super::session::Session;
 use crate::sass::{Flow, Sass};
 use crate::warp::{Resident, WIDTH};
 
-/// Each costs about 30 ms, and one is usually enough.
-const MOST_STEPS: u32 = 64;
+/// Each costs about 25 ms. Most stops need none, and the worst about one for each multiprocessor.
+const MOST_STEPS: u32 = 400;
+/// No multiprocessor holds more.
+const MOST_BLOCKS: usize = 32;
 const CAUTION: &str = "This launch has more blocks than fit on the GPU. On rare occasions, blocks that have not started \
                        run past a breakpoint unseen when the NVIDIA driver resumes from it. The first stop misses \
                        nothing, and neither does a launch that fits.";
@@ -27,12 +29,14 @@ const WARNING: &str = "Hits may be lost from here on. This launch has more block
                        place. The debugger has found no way to fill that place first.";
 
 /// A device and one of its multiprocessors.
-type Place = (u32, u32);
+pub type Place = (u32, u32);
 
 #[derive(Default)]
 pub struct Vacancies {
     /// What each place held after a step was made for it. While it holds the same, it has no room after all.
     settled: HashMap<Place, Vec<WaveId>>,
+    /// The launches whose last block has been seen. Blocks start in order.
+    all_started: HashSet<DispatchId>,
     /// Since the GPU last ran freely.
     steps: u32,
     has_cautioned: bool,
@@ -52,6 +56,7 @@ impl Session {
             self.vacancies.has_cautioned = true;
             self.events.send(Event::Notice(CAUTION.into()));
         }
+        self.note_last_blocks();
         let Some(place) = self.vacancy() else { return Ok(false) };
         // A step over an exit makes the room itself.
         let is_hopeless = self.places()[&place].iter().any(|warp| self.is_on_trap(warp) && self.is_at_exit(warp));
@@ -64,13 +69,27 @@ impl Session {
         };
         tracing::debug!("stepping wave {} for a vacancy on {place:?}", spare.0);
         self.vacancies.steps += 1;
+        let before: Vec<WaveId> = self.state.warps.keys().copied().collect();
         self.step_aside(spare)?;
-        let warps = self.places().remove(&place).unwrap_or_default();
-        if !warps.iter().any(|warp| self.is_at_exit(warp)) {
-            let held = ids(&warps);
-            self.vacancies.settled.insert(place, held);
+        // A block that starts anywhere soon stops the GPU again, perhaps before another has started here.
+        if self.state.warps.keys().eq(&before) {
+            self.settle(place);
         }
         Ok(true)
+    }
+
+    fn note_last_blocks(&mut self) {
+        let last = self.state.warps.values().filter(|resident| is_of_last_block(resident));
+        self.vacancies.all_started.extend(last.map(|resident| resident.dispatch.id));
+        self.vacancies.all_started.retain(|id| self.roster.launches.contains_key(id));
+    }
+
+    /// A step has started no block. Where the driver has warps to step off, a place still gets a step of its own.
+    fn settle(&mut self, tried: Place) {
+        let is_quiet = |warps: &[&Resident]| !warps.iter().any(|warp| self.is_on_trap(warp));
+        let places = self.places().into_iter().filter(|(place, warps)| *place == tried || is_quiet(warps));
+        let settled: Vec<_> = places.map(|(place, warps)| (place, ids(&warps))).collect();
+        self.vacancies.settled.extend(settled);
     }
 
     /// Whether a launch with a warp on a trap covers the GPU, and has more blocks than are resident.
@@ -81,7 +100,7 @@ impl Session {
         covers && resident.dispatch.group_count().volume() > held
     }
 
-    fn places(&self) -> BTreeMap<Place, Vec<&Resident>> {
+    pub fn places(&self) -> BTreeMap<Place, Vec<&Resident>> {
         let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for resident in self.state.warps.values() {
             places.entry((resident.warp.slot.device, resident.warp.slot.sm)).or_default().push(resident);
@@ -89,28 +108,37 @@ impl Session {
         places
     }
 
-    /// A place with warps on a trap, and room for a block that waits.
+    /// A place that may have room for a block that waits.
     fn vacancy(&self) -> Option<Place> {
-        self.state.warps.values().find(|warp| self.is_on_trap(warp))?;
+        // The driver steps every warp that has stopped by itself, also where the breakpoint has gone.
+        self.state.warps.values().find(|warp| warp.has_stopped_itself()).filter(|_| !self.traps.is_empty())?;
         let places = self.places();
         self.roster.tables.iter().find_map(|table| {
             let places: Vec<_> = places.range((table.device, 0)..=(table.device, u32::MAX)).collect();
-            let block = smallest_waiting_block(places.iter().flat_map(|(_, warps)| warps.iter().copied()))?;
-            // What fits depends on registers and shared memory too, so the fullest place is the measure.
-            let most = places.iter().map(|(_, warps)| warps.len()).max()?;
-            // Blocks start at once, so room in many places means that those which are not resident have finished.
-            let full = places.iter().filter(|(_, warps)| warps.len() + block > most).count();
-            if full < table.multiprocessors as usize * 3 / 4 {
+            // Blocks start at once, so many empty places mean that those which are not resident have finished.
+            if places.len() < table.multiprocessors as usize * 3 / 4 {
                 return None;
             }
+            let block = self.smallest_waiting_block(table.device)?;
+            // What fits depends on registers and shared memory too, so the fullest place is the measure.
+            let most = places.iter().map(|(_, warps)| warps.len().max(block * blocks(warps))).max()?;
+            let most = most.min(table.slots as usize);
             let is_open = |place, warps: &[&Resident]| {
-                let staying = warps.iter().filter(|warp| !self.is_at_exit(warp)).count();
+                let staying = warps.iter().filter(|warp| !(warp.has_stopped_itself() && self.is_at_exit(warp))).count();
                 staying + block <= most
-                    && warps.iter().any(|warp| self.is_on_trap(warp))
+                    && (blocks(warps) < MOST_BLOCKS || staying < warps.len())
                     && self.vacancies.settled.get(place).is_none_or(|held| *held != ids(warps))
             };
             places.into_iter().find(|(place, warps)| is_open(*place, warps)).map(|(place, _)| *place)
         })
+    }
+
+    /// In warps, among the launches that may have blocks yet to start.
+    fn smallest_waiting_block(&self, device: u32) -> Option<usize> {
+        let oldest = self.state.warps.values().map(|resident| resident.dispatch.id).min()?;
+        let launches = self.roster.launches.range(oldest..).filter(|(_, launch)| launch.device == device);
+        let waiting = launches.filter(|(id, _)| !self.vacancies.all_started.contains(id));
+        waiting.map(|(_, launch)| (launch.dispatch.group_size.volume() as usize).div_ceil(WIDTH)).min()
     }
 
     pub fn is_on_trap(&self, resident: &Resident) -> bool {
@@ -132,10 +160,14 @@ impl Session {
                 && !self.state.waits_at_barrier(resident)
                 && matches!(self.state.flow_at(pc), Flow::Next | Flow::Jump)
         };
-        let distance = |resident: &&Resident| {
-            (resident.warp.slot.sm != place.1, !self.is_at_exit(resident), self.armed.contains_key(&resident.warp.pc()))
+        // A step over an exit takes a quarter of a second, so it is left to the warp that the driver would step there.
+        let rank = |resident: &&Resident| {
+            let (is_at_exit, is_on_breakpoint) =
+                (self.is_at_exit(resident), self.armed.contains_key(&resident.warp.pc()));
+            let is_leaving = is_at_exit && resident.has_stopped_itself();
+            (!is_leaving, is_at_exit, resident.warp.slot.sm != place.1, is_on_breakpoint)
         };
-        self.state.warps.values().filter(is_spare).min_by_key(distance).map(|resident| resident.id)
+        self.state.warps.values().filter(is_spare).min_by_key(rank).map(|resident| resident.id)
     }
 }
 
@@ -143,14 +175,10 @@ fn ids(warps: &[&Resident]) -> Vec<WaveId> {
     warps.iter().map(|resident| resident.id).collect()
 }
 
-/// In warps, among the launches that may have blocks yet to start. They start in order.
-fn smallest_waiting_block<'a>(warps: impl Iterator<Item = &'a Resident>) -> Option<usize> {
-    let mut launches = BTreeMap::new();
-    for Resident { dispatch, warp, .. } in warps {
-        let blocks = dispatch.group_count();
-        launches.entry(dispatch.id).or_insert((dispatch, false)).1 |=
-            blocks.index_of(warp.block) + 1 == blocks.volume();
-    }
-    let waiting = launches.into_values().filter(|(_, last_is_resident)| !last_is_resident);
-    waiting.map(|(launch, _)| (launch.group_size.volume() as usize).div_ceil(WIDTH)).min()
+fn blocks(warps: &[&Resident]) -> usize {
+    warps.iter().map(|resident| (resident.dispatch.id, resident.warp.block)).collect::<HashSet<_>>().len()
+}
+
+fn is_of_last_block(Resident { dispatch, warp, .. }: &Resident) -> bool {
+    dispatch.group_count().index_of(warp.block) + 1 == dispatch.group_count().volume()
 }
