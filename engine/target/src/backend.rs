@@ -150,7 +150,7 @@ pub trait Device: Backend {
         Ok(())
     }
 
-    /// Writes the halted device's state as a core dump in its vendor's format.
+    /// Writes the halted device's state as a core dump in its vendor's format. The file is whole, or it is gone.
     fn write_dump(&mut self, _path: &Path) -> Result<()> {
         Err(Error::Unsupported("this GPU cannot write a core dump".into()))
     }
