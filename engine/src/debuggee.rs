@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanescope_symbols::Module;
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, Host, Inspect, LaneMask, Pc, Register, Space,
-    WaveId,
+    WaveId, patience,
 };
 
 use crate::code::module_at;
@@ -38,6 +38,7 @@ impl Debuggee {
     }
 
     pub fn control(&mut self, side: Side) -> Result<&mut dyn Control> {
+        patience::commit();
         self.backend_mut(side).ok_or(Error::NoProgram)?.control().ok_or(Error::Dump)
     }
 

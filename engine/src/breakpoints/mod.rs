@@ -7,12 +7,12 @@ mod ledger;
 mod rules;
 mod trap;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::task::Waker;
 
 use lanescope_symbols::Module;
-use lanescope_target::{Dim3, ModuleId, Pc};
+use lanescope_target::{Dim3, ModuleId, Pc, patience};
 
 use breakpoint::Breakpoint;
 use data::DataBreakpoint;
@@ -123,30 +123,31 @@ impl Breakpoints {
         debuggee: &Debuggee,
         sources: &Sources,
     ) -> Vec<BreakpointId> {
-        let mut old: BTreeMap<_, _> = self.all.extract_if(.., |_, breakpoint| breakpoint.group == *group).collect();
         let mut by_request: HashMap<BreakpointRequest, Vec<BreakpointId>> = HashMap::new();
-        for old in old.values().rev().filter(|old| old.awaited == awaited) {
+        for old in self.all.values().rev().filter(|old| old.group == *group && old.awaited == awaited) {
             // Editors send a breakpoint back on the line that it moved to.
             let moved = old.status(sources).point.map(|point| Location::Line(point.source, point.line));
             for location in moved.into_iter().chain([old.request.location.clone()]) {
                 by_request.entry(BreakpointRequest { location, ..old.request.clone() }).or_default().push(old.id);
             }
         }
-        let add = |request: BreakpointRequest| {
+        let (mut kept, mut added) = (HashSet::new(), Vec::new());
+        let id_for = |request: BreakpointRequest| {
             let mut same = by_request.get_mut(&request).into_iter().flat_map(|ids| std::iter::from_fn(|| ids.pop()));
-            let (id, breakpoint) = match same.find_map(|id| old.remove_entry(&id)) {
-                Some(kept) => kept,
-                None => {
-                    self.last_id += 1;
-                    let mut new = Breakpoint::new(BreakpointId(self.last_id), group.clone(), request, awaited);
-                    new.bind(debuggee.all_modules(), debuggee, sources);
-                    (new.id, new)
-                }
-            };
-            self.all.insert(id, breakpoint);
-            id
+            same.find(|id| kept.insert(*id)).unwrap_or_else(|| {
+                self.last_id += 1;
+                let mut new = Breakpoint::new(BreakpointId(self.last_id), group.clone(), request, awaited);
+                new.bind(debuggee.all_modules(), debuggee, sources);
+                added.push((new.id, new));
+                BreakpointId(self.last_id)
+            })
         };
-        requests.into_iter().map(add).collect()
+        let ids = requests.into_iter().map(id_for).collect();
+        // Binding may be given up, and the group is then as it was.
+        patience::commit();
+        self.all.retain(|id, old| old.group != *group || kept.contains(id));
+        self.all.extend(added);
+        ids
     }
 
     pub fn has(&self, group: &Group) -> bool {

@@ -1,6 +1,6 @@
 //! Continuing and pausing.
 
-use lanescope_target::{Dim3, Resume};
+use lanescope_target::{Dim3, Resume, patience};
 
 use super::{Phase, Session};
 use crate::inspect::Snapshot;
@@ -86,6 +86,7 @@ impl Session {
 
     pub(super) fn ensure_movable(&self) -> Result<()> {
         self.inspect()?;
+        patience::commit();
         if self.run.is_dump { Err(Error::Dump) } else { Ok(()) }
     }
 

@@ -47,6 +47,7 @@ impl Session {
     pub fn origin(&mut self, focus: Focus, value: &Value, label: &str) -> Result<(String, bool)> {
         let target = self.inspect()?.data_target(focus, value, label.to_owned(), None)?;
         let through = (focus.thread.side == Side::Gpu).then_some((focus.thread.wave, focus.lane));
+        lanescope_target::patience::commit();
         let origin = self.debuggee.gpu.as_mut().ok_or(Error::NotOnGpu)?.history()?.origin(
             through,
             target.address,

@@ -1,8 +1,10 @@
 //! Starting and ending a run.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use lanescope_target::{ExitStatus, Host};
+use lanescope_target::{ExitStatus, Host, patience};
 
 use super::{Phase, Run, Session};
 use crate::debuggee::Debuggee;
@@ -11,6 +13,17 @@ use crate::platform::{self, Terminal, VENDORS};
 use crate::{
     Binding, BreakpointRequest, Error, Event, GpuChoice, Group, Launch, Location, Options, Reason, Result, Side,
 };
+
+/// After this long, the host is freed of its traps though the GPU's driver has yet to halt.
+const HALT_BEFORE_DETACH: Duration = Duration::from_secs(1);
+
+struct Deadline(Instant);
+
+impl patience::Owner for Deadline {
+    fn gives_up(&self) -> bool {
+        Instant::now() > self.0
+    }
+}
 
 impl Session {
     /// Ends any earlier run. [`Event::Ready`] follows.
@@ -158,12 +171,13 @@ impl Session {
 
     fn detach(&mut self) -> Result<()> {
         self.run.is_attached = false;
-        self.halt();
+        patience::attempt(Arc::new(Deadline(Instant::now() + HALT_BEFORE_DETACH)), || self.halt());
         let Debuggee { host, gpu, .. } = &mut self.debuggee;
         let mut leave_host = || host.as_mut().map_or(Ok(()), |host| host.detach());
         let mut leave_gpu = || gpu.as_mut().map_or(Ok(()), |gpu| gpu.detach());
         let gpu_first = self.run.vendor.is_some_and(|vendor| vendor.detaches_first());
-        Ok(if gpu_first { leave_gpu().and(leave_host()) } else { leave_host().and(leave_gpu()) }?)
+        let leave = || if gpu_first { leave_gpu().and(leave_host()) } else { leave_host().and(leave_gpu()) };
+        Ok(patience::regardless(leave)?)
     }
 
     pub(super) fn on_exit(&mut self, status: ExitStatus) {
@@ -202,7 +216,7 @@ impl Session {
     fn drop_run(&mut self) {
         self.phase = Phase::Idle;
         self.snapshot = Snapshot::default();
-        self.debuggee = Debuggee::default();
+        patience::regardless(|| self.debuggee = Debuggee::default());
         self.run = Run::default();
         self.breakpoints.reset();
     }

@@ -22,7 +22,7 @@ use std::ops::RangeInclusive;
 use std::task::Waker;
 
 use lanescope_eval::Expression;
-use lanescope_target::{Cause, Dim3, Vendor, WaveId};
+use lanescope_target::{Cause, Dim3, Vendor, WaveId, patience};
 
 use crate::breakpoints::{Breakpoints, Program};
 use crate::debuggee::Debuggee;
@@ -219,6 +219,7 @@ impl Session {
         if !wave.live.contains(focus.lane) {
             return Err(Error::LaneExited(focus.lane));
         }
+        patience::commit();
         self.keep_stopped(&[focus.thread]);
         self.run.focus = Some(focus.thread);
         self.run.viewpoints.lanes.insert(focus.thread, focus.lane);
@@ -230,6 +231,7 @@ impl Session {
     }
 
     pub fn set_locking(&mut self, locking: Locking) {
+        patience::commit();
         self.options.locking = locking;
     }
 
@@ -239,6 +241,7 @@ impl Session {
     }
 
     pub fn set_only(&mut self, item: Option<Dim3>) {
+        patience::commit();
         *self.breakpoints.ledger.only.write() = item;
     }
 

@@ -1,5 +1,7 @@
 //! Turns the tracing of runtime calls on and off.
 
+use lanescope_target::patience;
+
 use super::Session;
 use crate::api::{self, Trace, UNASKED_CALLS};
 use crate::{Filter, Side};
@@ -7,6 +9,7 @@ use crate::{Filter, Side};
 impl Session {
     /// `None` leaves it to the session: calls are traced on the built-in GPU, up to a limit.
     pub fn set_tracing(&mut self, on: Option<bool>) {
+        patience::commit();
         self.options.trace_api = on;
         self.choose_traced();
         self.plant();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gimli::{AttributeValue, ColumnType, IncompleteLineProgram, LineInstruction, LineProgramHeader, LineRow};
+use lanescope_target::patience::checkpoint;
 use parking_lot::Mutex;
 
 use super::{Dialect, Dwarf};
@@ -110,8 +111,12 @@ impl Dwarf {
     pub(super) fn lines_of(&self, index: usize) -> Arc<LineTable> {
         let read = || {
             let program = self.skeleton(index)?.line_program.clone()?;
-            let (mut sequences, mut rows) = (Vec::new(), Vec::new());
+            let (mut sequences, mut rows, mut count) = (Vec::new(), Vec::new(), 0_usize);
             let result = read_rows(program, |row, _| {
+                if count.is_multiple_of(super::ITEMS_BETWEEN_CHECKPOINTS) {
+                    checkpoint();
+                }
+                count += 1;
                 rows.push(row);
                 if row.is_end {
                     if self.dialect == Dialect::Intel {

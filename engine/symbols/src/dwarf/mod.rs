@@ -21,6 +21,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DebugTypeSignature, Reader as _, SectionId, UnitHeader, UnitType, constants as dw};
+use lanescope_target::patience::{Share, checkpoint};
 use memchr::memmem;
 use parking_lot::RwLock;
 use rayon::prelude::*;
@@ -38,6 +39,9 @@ use crate::function::Function;
 use crate::lines::LineTable;
 
 type Sections = gimli::Dwarf<Slice>;
+
+/// One unit can hold most of a program, so its entries and rows have checkpoints among them.
+const ITEMS_BETWEEN_CHECKPOINTS: usize = 4096;
 
 const SECTIONS: [SectionId; 13] = [
     SectionId::DebugInfo,
@@ -176,9 +180,11 @@ impl Dwarf {
     fn skeleton(&self, index: usize) -> Option<gimli::UnitRef<'_, Slice>> {
         let unit = self.units.get(index)?;
         let sections = if unit.home == Home::Supplement { self.sections.sup()? } else { &self.sections };
-        let parsed =
-            unit.parsed.get_or_init(|| self.check(sections.unit(unit.header.clone())).map(Box::new)).as_ref()?;
-        Some(parsed.unit_ref(sections))
+        let parse = || {
+            checkpoint();
+            self.check(sections.unit(unit.header.clone())).map(Box::new)
+        };
+        Some(unit.parsed.get_or_init(parse).as_ref()?.unit_ref(sections))
     }
 
     /// The unit that holds an offset into a section.
@@ -189,10 +195,15 @@ impl Dwarf {
 
     /// In the units' order.
     fn each_unit<T: Send>(&self, find: impl Fn(usize) -> Vec<T> + Sync) -> Vec<T> {
+        let find = |index| {
+            checkpoint();
+            find(index)
+        };
         if self.units.len() == 1 {
             return find(0);
         }
-        in_parallel(|| (0..self.units.len()).into_par_iter().flat_map_iter(&find).collect())
+        let share = Share::of_this_thread();
+        in_parallel(|| (0..self.units.len()).into_par_iter().flat_map_iter(|index| share.run(|| find(index))).collect())
     }
 
     /// Far cheaper than reading the entries, which most libraries never need.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DwTag, constants as dw};
+use lanescope_target::patience::checkpoint;
 
 use super::Dwarf;
 use super::context::IMPORTS;
@@ -63,7 +64,12 @@ impl Outline {
         let Some(unit) = dwarf.unit(index) else { return Ok(()) };
         let mut entries = unit.entries_raw(None)?;
         let mut open: Vec<(isize, usize)> = Vec::new();
+        let mut count = 0_usize;
         while !entries.is_empty() {
+            if count.is_multiple_of(super::ITEMS_BETWEEN_CHECKPOINTS) {
+                checkpoint();
+            }
+            count += 1;
             let (key, depth) = (Key::new(index, entries.next_offset()), entries.next_depth());
             while let Some((_, node)) = open.pop_if(|(own, _)| *own >= depth) {
                 self.nodes[node].end = key;
