@@ -1,7 +1,5 @@
 """`pause`, `cancel` and `disconnect` are heard during long work, and what is given up leaves nothing half done."""
 
-import contextlib
-import fcntl
 import os
 import re
 import shutil
@@ -12,41 +10,13 @@ from dataclasses import replace
 import pytest
 
 from harness.client import has_ended
+from harness.long_work import cancel_unanswered, slow_to_open, type_in, wait_progress
 from harness.paths import LANESCOPE, PATIENCE_SECONDS
 from harness.programs import ENDLESS, FILL, host, kernel
 
 SPIN = host("spin")
 LOOP = host("runaway", "loop")
 MANY_WAVES = kernel("fill", "fill", "262144 64 int:262144")
-
-
-def type_in(dap, text):
-    return dap.send("evaluate", expression=text, frameId=dap.frame_id(), context="repl")
-
-
-def wait_progress(dap, seq):
-    def is_shown():
-        return any(event.get("requestId") == seq for event in dap.seen("progressStart"))
-
-    dap.until(lambda: is_shown() or seq in dap.responses, "progress")
-    assert seq not in dap.responses
-
-
-def cancel_unanswered(dap, seq):
-    """Returns when the server has read the `cancel`: a malformed request behind it is refused ahead of the queue."""
-    dap.send("cancel", requestId=seq)
-    malformed = dap.send_message({"type": "request", "command": "threads", "arguments": 0}, checked=False)
-    assert not dap.response(malformed)["success"]
-
-
-@contextlib.contextmanager
-def slow_to_open(path):
-    """A lease holds up whoever else opens the file, as a slow disk would."""
-    with path.open() as file:
-        # The notice that somebody waits would otherwise be SIGIO, which kills.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        yield
 
 
 @pytest.mark.parametrize("command", ["pause", "terminate", "restart", "disconnect"])

@@ -60,6 +60,12 @@ pub fn ask_this_process_to_end() {
     let _ = kill(getpid(), Signal::SIGTERM);
 }
 
+/// Runs no exit handlers, since a library's may wait for a thread that is held up inside it.
+pub fn exit_at_once(status: i32) -> ! {
+    // SAFETY: it takes only a number.
+    unsafe { nix::libc::_exit(status) }
+}
+
 /// With no buffer before it.
 pub fn raw_stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)

@@ -98,6 +98,10 @@ pub mod os {
         std::process::exit(1);
     }
 
+    pub fn exit_at_once(status: i32) -> ! {
+        std::process::exit(status);
+    }
+
     pub fn raw_stdout() -> io::Result<io::Stdout> {
         Ok(io::stdout())
     }

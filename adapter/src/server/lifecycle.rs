@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use lanescope_engine::Launch;
+use lanescope_engine::target::patience;
 use serde_json::{Value, json};
 
 use super::capabilities::capabilities;
+use super::progress::Stake;
 use super::{Reply, Result, Server};
 use crate::config::{Console, LaunchConfig, Request, Target};
 use crate::protocol::{CANCELLED, CancelArguments, DisconnectArguments, InitializeArguments, PathFormat, Seq};
@@ -60,10 +62,17 @@ impl Server {
         self.fail_start("it was replaced by a restart".to_owned());
         let had_program = self.session.has_program();
         if had_program {
-            self.end_run();
+            patience::regardless(|| self.end_run());
         }
+        self.progress.set_stake(if matches!(config.target, Target::Process(_)) {
+            Stake::Program
+        } else {
+            Stake::Nothing
+        });
+        let launched = self.progress.clone().attempt(|| self.launch(config));
+        // A start that was given up counts as cancelled.
         let started =
-            self.launch(config).and_then(|()| self.progress.ensure_wanted().inspect_err(|_| self.session.end()));
+            launched.unwrap_or(Ok(())).and_then(|()| self.progress.ensure_wanted().inspect_err(|_| self.session.end()));
         if started.is_ok() {
             (self.startup.accepted, self.startup.waiting) =
                 (Some((request, arguments)), Some((seq, command.to_owned())));

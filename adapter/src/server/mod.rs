@@ -20,11 +20,12 @@ mod wave_table;
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
 use std::thread::JoinHandle;
 
+use lanescope_engine::target::{Unfinished, patience};
 use lanescope_engine::{Doorbell, Session};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::protocol::{Incoming, InitializeArguments, Seq, decode, encode};
+use crate::protocol::{CANCELLED, Incoming, InitializeArguments, Seq, decode, encode};
 use crate::transport::Outbox;
 use handles::Handles;
 use lifecycle::Startup;
@@ -58,19 +59,26 @@ struct Server {
     show_shadowed: bool,
     /// Events that follow the response to the request in hand.
     deferred: Vec<(&'static str, Value)>,
+    /// Work was given up half done, as the client is leaving. The session is good only for being ended.
+    is_abandoned: bool,
 }
 
 /// Starts the server's thread, and returns it with the function that takes the client's messages.
 pub fn start(outbox: Outbox, doorbell: Doorbell) -> (impl FnMut(Option<Incoming>), JoinHandle<()>) {
     let (sender, messages) = sync_channel(MAX_QUEUED_MESSAGES);
     let (waker, progress) = (doorbell.waker(), Progress::new(outbox.clone()));
+    progress.appoint_deputy();
     let overhearing = progress.clone();
     let deliver = move |message: Option<Incoming>| {
         overhearing.overhear(message.as_ref());
         let _ = sender.send(message);
         waker.wake_by_ref();
     };
-    let run = move || Server::new(outbox, progress, Session::new(doorbell.waker())).run(&messages, &doorbell);
+    let run = move || {
+        Server::new(outbox, progress, Session::new(doorbell.waker())).run(&messages, &doorbell);
+        // A driver may still be writing a dump that was given up.
+        Unfinished::remove_all();
+    };
     // Types and expressions nest as deep as their limits allow, which a thread's usual 2 MiB may not hold.
     let thread = std::thread::Builder::new().name("session".to_owned()).stack_size(64 << 20).spawn(run);
     (deliver, thread.expect("a new process can start a thread"))
@@ -89,6 +97,7 @@ impl Server {
             data_targets: data::Targets::default(),
             show_shadowed: true,
             deferred: Vec::new(),
+            is_abandoned: false,
         }
     }
 
@@ -111,36 +120,61 @@ impl Server {
                 Ok(None) | Err(TryRecvError::Disconnected) => return,
                 Err(TryRecvError::Empty) => false,
             };
-            let task = self.progress.begin_events();
-            let event = self.session.poll();
-            drop(task);
-            match event {
-                Some(event) => self.forward(event),
-                None if !has_message => doorbell.wait(),
-                None => {}
+            let has_event = self.attend(|server| {
+                let has_event = server.session.poll().map(|event| server.forward(event)).is_some();
+                server.forward_pending();
+                has_event
+            });
+            if !has_message && has_event != Some(true) {
+                doorbell.wait();
             }
-            self.forward_pending();
         }
+    }
+
+    /// Runs work that no request has asked for.
+    fn attend<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let _task = self.progress.begin_events();
+        self.attempt(work)
+    }
+
+    /// `None` if the work was given up.
+    fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let progress = self.progress.clone();
+        let outcome = (!self.is_abandoned).then(|| progress.attempt(|| work(self))).flatten();
+        self.is_abandoned |= outcome.is_none() && progress.is_leaving();
+        outcome
     }
 
     fn answer(&mut self, seq: Seq, command: &str, arguments: Value) {
         let task = self.progress.begin_request(seq, command);
-        self.session.hold();
-        let reply = self.progress.ensure_wanted().and_then(|()| match command {
-            "launch" | "attach" | "restart" => self.open(seq, command, arguments).map(|()| None),
-            _ => self.dispatch(command, arguments).map(Some),
-        });
+        let reply = if command == "disconnect" {
+            self.dispatch(command, arguments).map(Some)
+        } else {
+            self.attempt(|server| server.carry_out(seq, command, arguments)).unwrap_or_else(|| Err(CANCELLED.into()))
+        };
         // Work that was cut short fails in words of its own.
         let reply = reply.or_else(|refusal| self.progress.ensure_wanted().and(Err(refusal)));
+        let is_owed = self.progress.end_request();
         drop(task);
-        // A program's start is answered when the program is ready.
-        if let Some(reply) = reply.transpose() {
-            self.outbox.respond(seq, command, reply.map_err(|refusal| refusal.0));
+        match reply.transpose() {
+            Some(reply) if is_owed => self.outbox.respond(seq, command, reply.map_err(|refusal| refusal.0)),
+            Some(Err(Refusal(why))) if why != CANCELLED => self.say(&format!("`{command}` has failed: {why}")),
+            // The deputy has answered, or it is a program's start, which is answered when the program is ready.
+            _ => {}
         }
         for (event, body) in std::mem::take(&mut self.deferred) {
             self.outbox.event(event, body);
         }
-        self.forward_pending();
+        self.attend(Self::forward_pending);
+    }
+
+    fn carry_out(&mut self, seq: Seq, command: &str, arguments: Value) -> Result<Option<Value>> {
+        patience::regardless(|| self.session.hold());
+        self.progress.ensure_wanted()?;
+        match command {
+            "launch" | "attach" | "restart" => self.open(seq, command, arguments).map(|()| None),
+            _ => self.dispatch(command, arguments).map(Some),
+        }
     }
 
     fn dispatch(&mut self, command: &str, arguments: Value) -> Reply {

@@ -82,7 +82,9 @@ fn enforce(
         tokio::time::sleep(CLIENTS_GRACE).await;
         // The server may be waiting for a client that has stopped reading.
         outbox.close();
-        let _ = tokio::time::timeout(SERVERS_GRACE, server_ended).await;
+        if tokio::time::timeout(SERVERS_GRACE, server_ended).await.is_err() {
+            os::exit_at_once(1);
+        }
         std::process::exit(1);
     });
     async { drop(notified.await) }

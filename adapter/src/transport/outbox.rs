@@ -1,6 +1,7 @@
 //! The bounded queue between threads that send messages and the task that writes them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
@@ -31,6 +32,7 @@ struct Queue {
     last_seq: Seq,
     bytes: Vec<u8>,
     closed: bool,
+    is_flushed: bool,
 }
 
 impl Outbox {
@@ -83,8 +85,27 @@ impl Outbox {
         self.0.has_work.notify_one();
     }
 
+    /// Whether the other side is so far behind with reading that a sender would wait.
+    pub fn is_full(&self) -> bool {
+        let queue = self.0.queue.lock();
+        queue.bytes.len() >= MAX_QUEUED_BYTES && !queue.closed
+    }
+
+    /// Closes it, and waits at most this long for the rest to be written.
+    pub fn flush(&self, patience: Duration) {
+        self.close();
+        self.0.has_room.wait_while_for(&mut self.0.queue.lock(), |queue| !queue.is_flushed, patience);
+    }
+
     /// Writes until the outbox is closed and empty. It must run on a thread that sends nothing.
-    pub async fn write_to(self, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+    pub async fn write_to(self, output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
+        let outcome = self.write_all_to(output).await;
+        self.0.queue.lock().is_flushed = true;
+        self.0.has_room.notify_all();
+        outcome
+    }
+
+    async fn write_all_to(&self, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
         loop {
             self.0.has_work.notified().await;
             let (bytes, closed) = {

@@ -1,8 +1,9 @@
 //! A file that a command writes. It is whole, or it is gone.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+
+use lanescope_engine::target::Unfinished;
 
 use super::{Result, Server};
 use crate::server::Refusal;
@@ -28,13 +29,12 @@ pub fn write<T>(
     path: &Path,
     fill: impl FnOnce(&dyn Fn(&[u8]) -> Result<()>) -> Result<T>,
 ) -> Result<T> {
-    let file = File::create(path).map_err(|error| cannot_write(path, error))?;
+    let (file, unfinished) = Unfinished::create(path).map_err(|error| cannot_write(path, error))?;
     let append = |bytes: &[u8]| {
         bytes.chunks(CHUNK_BYTES).try_for_each(|chunk| {
             server.progress.check()?;
             (&file).write_all(chunk).map_err(|error| cannot_write(path, error))
         })
     };
-    // Part of an array or a table would pass for all of it.
-    fill(&append).inspect_err(|_| drop(path.canonicalize().and_then(std::fs::remove_file)))
+    fill(&append).inspect(|_| unfinished.keep())
 }
