@@ -1,7 +1,6 @@
 """Finding Intel GPUs, joining a program on them, and what is said when that cannot be done."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -177,18 +176,6 @@ def test_a_restart_attaches_again(machine):
     dap.request("restart")
     dap.wait_stop(since)
     assert (dap.where(), dap.value("result"), card.calls["zetDebugAttach"]) == ("store", TRANSFORMED[0], 2)
-
-
-@pytest.fixture
-def started(request):
-    def start(card, kernel, **env):
-        command, pipe = [kernel.path, *kernel.args], subprocess.PIPE
-        process = subprocess.Popen(command, env=os.environ | card.environment | env, stdin=pipe, stdout=pipe)
-        request.addfinalizer(process.communicate)
-        request.addfinalizer(process.kill)
-        return process
-
-    return start
 
 
 def attach(dap, kernel, pid, marker):

@@ -1,6 +1,7 @@
 """The driver's side of the socket, and the calls that need no debug session."""
 
 import atexit
+import contextlib
 import functools
 import selectors
 import shutil
@@ -12,7 +13,7 @@ import threading
 import traceback
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness import xe
@@ -53,6 +54,10 @@ class Card:
         self.gpus = [Gpu(model, self.complaints) for model in models]
         self.sessions: dict[int, Session] = {}
         self.lock = threading.Condition()
+        # The calls that fail, with their statuses.
+        self.refusals: dict[str, Status] = {}
+        self._stalled: set[str] = set()
+        self._withheld: list[tuple[socket.socket, str, list[int], bytes]] = []
         # What the program has been given to print.
         self._outputs: list[str] = []
         self._folder = Path(tempfile.mkdtemp(prefix="lanescope-card-"))
@@ -92,6 +97,17 @@ class Card:
         self.wait_until(lambda: self._outputs)
         return self._outputs[-1]
 
+    @contextlib.contextmanager
+    def stalling(self, *calls: str) -> Iterator[Callable[[], object]]:
+        """These calls block meanwhile. Gives a function that waits until one does."""
+        with self.lock:
+            self._stalled = set(calls)
+        try:
+            yield lambda: self.wait_until(lambda: self._withheld)
+        finally:
+            with self.lock:
+                self._stalled = set()
+
     def _write_bus(self) -> None:
         files = {"0000:00:00.0/vendor": "0x8086", "0000:00:00.0/class": "0x060000"}
         for bus, gpu in enumerate(self.gpus, FIRST_BUS):
@@ -113,6 +129,8 @@ class Card:
                 try:
                     for key, _ in ready:
                         self._take(key.data) if key.data else self._accept()
+                    while self._withheld and not self._stalled:
+                        self._carry_out(*self._withheld.pop(0))
                     # No wait follows a call, or a client that polls would leave no gap.
                     is_busy = bool(ready) or self._work()
                 except Exception:
@@ -144,6 +162,7 @@ class Card:
         self._selector.unregister(client)
         client.close()
         self._tasks.pop(client, None)
+        self._withheld = [call for call in self._withheld if call[0] is not client]
         if self._started.pop(client, (None,))[0] != self._debugged_pid:
             return
         for gpu in self.gpus:
@@ -164,7 +183,12 @@ class Card:
         self.calls[call] += 1
         if call == "standInRun":
             self._tasks[client] = run(self.gpus, data.decode())
-            return
+        elif call in self._stalled:
+            self._withheld.append((client, call, words, data))
+        else:
+            self._carry_out(client, call, words, data)
+
+    def _carry_out(self, client: socket.socket, call: str, words: list[int], data: bytes) -> None:
         try:
             self._answer(client, Status.SUCCESS, self._call(client, call, words, data))
         except Refused as refusal:
@@ -184,6 +208,8 @@ class Card:
     def _call(self, client: socket.socket, call: str, words: list[int], data: bytes) -> Reply:
         if call == "complain":
             raise Refused(Status.INVALID_ARGUMENT, f"{data.decode()} does not hold")
+        if call in self.refusals:
+            raise Refused(self.refusals[call])
         if call == "zeInit":
             self._started.setdefault(client, (words[1], bool(words[2])))
         if client not in self._started:

@@ -8,4 +8,4 @@ mod worker;
 pub use events::Events;
 pub use follow::Following;
 pub use read::column;
-pub use worker::{Request, Worker};
+pub use worker::{Driver, Request, Worker};

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 
-use lanescope_target::{Device, Environment, Image, ImageData, Joining, ProgramFacts, Result, Vendor};
+use lanescope_target::{Device, Environment, Image, ImageData, Joining, ProgramFacts, Result, Vendor, patience};
 
 use crate::environment;
 use crate::gpu::Gpu;
 use crate::inventory::Inventory;
+use crate::worker::DRIVER;
 
 const RUNTIMES: [&str; 3] = ["libze_loader.so", "libsycl.so", "libomptarget.so"];
 /// The last is Intel's OpenCL driver, whose kernels Level Zero debugs only behind a switch of the user's.
@@ -29,6 +30,7 @@ impl Vendor for LevelZero {
     }
 
     fn availability(&self) -> Result<()> {
+        let _awaiting = patience::awaiting(DRIVER.name);
         Inventory::get().map(drop)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use lanescope_common::{Events, Request};
+use lanescope_common::{Driver, Events, Request};
 use lanescope_target::{Joining, Result};
 
 use crate::session::Session;
@@ -13,14 +13,14 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const SHORTEST_REST: Duration = Duration::from_micros(50);
 const LONGEST_REST: Duration = Duration::from_millis(10);
 
-const SILENCE: &str = "Intel's driver does not answer. End the session; `sudo dmesg` may tell why";
+pub const DRIVER: Driver = Driver { name: "Intel's driver", remedy: "End the session; `sudo dmesg` may tell why" };
 
 pub struct Worker(lanescope_common::Worker<Request<Session>>);
 
 impl Worker {
     pub fn start(joining: &Joining, events: Events) -> Result<Self> {
         let ((requests, inbox), joining) = (mpsc::channel(), joining.clone());
-        let worker = lanescope_common::Worker::new(requests, SILENCE, events.clone());
+        let worker = lanescope_common::Worker::new(requests, DRIVER, events.clone());
         let connect = move || Session::start(&joining, events);
         worker.start("level-zero", PATIENCE, connect, move |session| serve(session, &inbox))?;
         Ok(Self(worker))

@@ -29,7 +29,7 @@ use lanescope_common::Events;
 use lanescope_target::{
     Address, Allocation, Backend, CallStack, Column, Control, Device, DeviceInfo, Dim3, DispatchId, Error, Event,
     GroupPhase, Inspect, Instruction, Joining, Judge, Lane, LaneMask, MAX_LANES, Pc, Progress, Register, RegisterGroup,
-    Result, Resume, Space, Unavailable, Wave, WaveId,
+    Result, Resume, Space, Unavailable, Unfinished, Wave, WaveId,
 };
 
 use self::handshake::Arrival;
@@ -234,11 +234,18 @@ impl Device for Gpu {
         let failed = |error: std::io::Error| Error::Failed(format!("cannot write {}: {error}", path.display()));
         let absolute = std::path::absolute(path).map_err(failed)?;
         let name = CString::new(absolute.as_os_str().as_bytes()).map_err(|error| failed(error.into()))?;
-        std::fs::File::create(&absolute).map_err(failed)?;
-        self.worker.ask(Duration::from_secs(3600), move |session| match session.phase {
-            Phase::Halted => session.api().write_dump(&name).map_err(|status| status.error("write the dump")),
+        let (_, awaited) = Unfinished::create(&absolute).map_err(failed)?;
+        // The driver cannot be stopped. If the wait is given up, it may make the file again, and the answer is dropped.
+        let written = Unfinished::at(&absolute);
+        let write = move |session: &mut Session| match session.phase {
+            Phase::Halted => {
+                session.api().write_dump(&name).map(|()| written).map_err(|status| status.error("write the dump"))
+            }
             _ => Err(Error::Running),
-        })
+        };
+        self.worker.ask(Duration::from_secs(3600), write)?.keep();
+        awaited.keep();
+        Ok(())
     }
 
     fn detach(&mut self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::time::Duration;
 
-use lanescope_common::{Events, Request};
+use lanescope_common::{Driver, Events, Request};
 use lanescope_target::{Error, Event, Result};
 use parking_lot::Mutex;
 
@@ -16,8 +16,8 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_AT_END: Duration = Duration::from_secs(3);
 const WATCH_INTERVAL: Duration = Duration::from_millis(1);
 
-const SILENCE: &str =
-    "the NVIDIA driver does not answer. End the session, and check that no other debugger uses this GPU";
+const DRIVER: Driver =
+    Driver { name: "the NVIDIA driver", remedy: "End the session, and check that no other debugger uses this GPU" };
 
 enum Message {
     Request(Request<Session>),
@@ -54,7 +54,7 @@ impl Worker {
             }
             free => *free = Some(messages.clone()),
         }
-        let worker = Self(lanescope_common::Worker::new(messages, SILENCE, events.clone()));
+        let worker = Self(lanescope_common::Worker::new(messages, DRIVER, events.clone()));
         let connect = move || connect(process, arrival, devices, events).inspect_err(|_| *CLIENT.lock() = None);
         worker.0.start("cuda", PATIENCE, connect, move |session| serve(session, &inbox))?;
         Ok(worker)
