@@ -194,29 +194,9 @@ def attach(dap, **keys):
     dap.body(request)
 
 
-@pytest.fixture
-def spinning(card, request):
-    """A program whose kernel runs before any debugger has come, and a server with its card."""
-
-    def start(**settings):
-        stand_in, endless = card(outlives_debugger=True, **settings), kernel("endless")
-        endless.require()
-        stand_in.dap.program = endless
-        # Looking for a GPU loads the stand-in, and so switches the card on.
-        stand_in.dap.initialize()
-        stand_in.dap.refusal("attach", pid=2**22, gpu="hardware")
-        env = os.environ | stand_in.program_env
-        process = subprocess.Popen([endless.path, *endless.args], env=env, stdout=subprocess.PIPE, text=True)
-        request.addfinalizer(process.wait)
-        request.addfinalizer(process.kill)
-        stand_in.wait_for_waves()
-        return stand_in.dap, process
-
-    return start
-
-
 def test_a_running_kernel_is_attached_to_and_left_running_without_traps(spinning):
-    dap, process = spinning()
+    stand_in, process = spinning()
+    dap = stand_in.dap
     attach(dap, pid=process.pid, stopOnEntry=True)
     dap.wait_stop(0)
     assert dap.functions() == ["endless"]
@@ -229,7 +209,8 @@ def test_a_running_kernel_is_attached_to_and_left_running_without_traps(spinning
 
 
 def test_waves_with_no_ids_are_debugged_without_them(spinning):
-    dap, process = spinning(knows_dispatches=False)
+    stand_in, process = spinning(knows_dispatches=False)
+    dap = stand_in.dap
     attach(dap, pid=process.pid, stopOnEntry=True)
     dap.wait_stop(0)
     assert (dap.functions(), dap.lane_values("id")) == (["endless"], list(range(32)))
@@ -239,7 +220,8 @@ def test_waves_with_no_ids_are_debugged_without_them(spinning):
 
 
 def test_attaching_with_no_driver_is_an_error_and_the_program_lives(spinning):
-    dap, process = spinning(agents=[])
+    stand_in, process = spinning(agents=[])
+    dap = stand_in.dap
     assert "finds no AMD GPU" in dap.refusal("attach", pid=process.pid, gpu="hardware")
     assert process.poll() is None
 
@@ -320,7 +302,8 @@ def set_segment_table(core, table):
 
 @pytest.mark.parametrize("is_merged", [False, True])
 def test_the_gpus_code_may_lie_in_the_hosts_core(spinning, card, tmp_path, is_merged):
-    live, process = spinning(loads_from_memory=True)
+    stand_in, process = spinning(loads_from_memory=True)
+    live = stand_in.dap
     host, gpu = tmp_path / "host", tmp_path / "gpu"
     subprocess.run(
         ["gdb", "-q", "-batch", "-nx", "-readnever", "-p", str(process.pid), "-ex", f"gcore {host}"], check=True

@@ -1,5 +1,6 @@
 """AMD's debugger library under test: the stand-in of tests/amd, or a card. docs/amd.md says how to use one."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -8,7 +9,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,8 @@ class Settings:
     fails_fatally: bool = False
     # Whether it fails to list a wave's registers, and to read memory as a wave sees it.
     refuses_reads: bool = False
+    # The functions, without `amd_dbgapi_`, that `StandIn.stalling` and `StandIn.refusing` act on.
+    troubled: Sequence[str] = ()
     # Whether a dump's waves are joined in pairs, to waves of 64.
     widens_dumps: bool = False
     # Whether the server's process stays until the program has ended, since the card is in it.
@@ -90,6 +93,26 @@ class StandIn:
             probe.settimeout(PATIENCE_SECONDS)
             probe.connect(str(self.folder / "busy"))
             probe.recv(1)
+
+    @contextlib.contextmanager
+    def stalling(self) -> Iterator[Callable[[], object]]:
+        """The troubled functions block meanwhile. Gives a function that waits until one does."""
+        with contextlib.ExitStack() as stack:
+            listener = stack.enter_context(socket.create_server(str(self.folder / "stall"), family=socket.AF_UNIX))
+            listener.settimeout(PATIENCE_SECONDS)
+            try:
+                yield lambda: stack.enter_context(listener.accept()[0])
+            finally:
+                (self.folder / "stall").unlink()
+
+    @contextlib.contextmanager
+    def refusing(self) -> Iterator[None]:
+        """The troubled functions fail meanwhile."""
+        (self.folder / "refuse").touch()
+        try:
+            yield
+        finally:
+            (self.folder / "refuse").unlink()
 
     def _close(self) -> None:
         assert self.dap.server.stdin

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use lanescope_target::{Error, Result};
+use lanescope_target::{Error, Result, Unfinished, patience};
 use memmap2::{MmapMut, MmapOptions};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
@@ -93,7 +93,7 @@ impl Cores {
 }
 
 /// Writes a core that needs no other beside it. Zeros take no room.
-pub fn write(path: &Path, pid: u32, memory: &File, state: &[u8]) -> io::Result<()> {
+pub fn write(path: &Path, pid: u32, memory: &File, state: &[u8]) -> io::Result<Unfinished> {
     let mut spans = mappings(&std::fs::read_to_string(format!("/proc/{pid}/maps"))?);
     spans.retain(|span| memory.read_exact_at(&mut [0], span.start).is_ok());
     let count = u16::try_from(spans.len() + 1).map_err(|_| io::Error::other("the program has too many mappings"))?;
@@ -108,13 +108,16 @@ pub fn write(path: &Path, pid: u32, memory: &File, state: &[u8]) -> io::Result<(
     head.extend(segment(elf::PT_NOTE.0, offset, 0..note.len() as u64, 4));
     offset = (offset + note.len() as u64).next_multiple_of(PAGE);
 
-    let (file, mut chunk) = (File::create(path)?, vec![0; 1 << 16]);
+    let ((file, unfinished), mut chunk) = (Unfinished::create(path)?, vec![0; 1 << 16]);
     let zeros = chunk.clone();
     for span in spans {
         let mut end = span.start;
         while let wanted @ 1.. = chunk.len().min((span.end - end) as usize)
             && let Ok(size @ 1..) = memory.read_at(&mut chunk[..wanted], end)
         {
+            if patience::is_given_up() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
             if chunk[..size] != zeros[..size] {
                 file.write_all_at(&chunk[..size], offset + (end - span.start))?;
             }
@@ -124,7 +127,7 @@ pub fn write(path: &Path, pid: u32, memory: &File, state: &[u8]) -> io::Result<(
         offset += end - span.start;
     }
     file.set_len(offset)?;
-    file.write_all_at(&[head, note].concat(), 0)
+    file.write_all_at(&[head, note].concat(), 0).map(|()| unfinished)
 }
 
 /// All but the code and constants of the host's files. A card's own memory is shared, and may have no rights at all.

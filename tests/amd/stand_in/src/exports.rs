@@ -6,7 +6,7 @@ use crate::CARD;
 use crate::card::Card;
 use crate::client::{Answer, Callbacks, Status, ensure};
 use crate::queries::{ARCHITECTURE, QUEUE};
-use crate::settings::{SETTINGS, complain};
+use crate::settings::{SETTINGS, complain, gets_through};
 use crate::storage::{GENERIC, SHARED_APERTURE, describe_register};
 
 const PROCESS: u64 = 1;
@@ -15,7 +15,8 @@ fn answer(function: &str, body: impl FnOnce(&mut Card) -> Answer) -> i32 {
     let mut card = CARD.lock();
     card.client.iter().for_each(|client| client.check_thread());
     let works = !card.has_failed || matches!(function, "process_detach" | "get_status_string");
-    let Err(status) = ensure(works, Status::Fatal).and_then(|()| body(&mut card)) else { return 0 };
+    let admitted = ensure(works, Status::Fatal).and(ensure(gets_through(function), Status::Generic));
+    let Err(status) = admitted.and_then(|()| body(&mut card)) else { return 0 };
     if !status.is_fair() {
         complain(&format!("{function} was refused with {status:?}"));
     }

@@ -1,7 +1,8 @@
 //! What a test asks of the stand-in, and what it is told.
 
 use std::collections::HashSet;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -26,6 +27,7 @@ pub struct Settings {
     pub knows_dispatches: bool,
     pub fails_fatally: bool,
     pub refuses_reads: bool,
+    pub troubled: Vec<String>,
     pub widens_dumps: bool,
     pub outlives_debugger: bool,
 }
@@ -50,4 +52,15 @@ pub fn complain(rule: &str) {
 
 pub fn hardship(what: &str) {
     append_once("hardships", what);
+}
+
+/// A troubled function blocks while the test keeps its connection to `stall` open, and fails while `refuse` exists.
+pub fn gets_through(function: &str) -> bool {
+    if !SETTINGS.troubled.iter().any(|troubled| troubled == function) {
+        return true;
+    }
+    if let Ok(mut stall) = UnixStream::connect(path("stall")) {
+        let _ = stall.read_to_end(&mut Vec::new());
+    }
+    !path("refuse").exists()
 }

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use lanescope_target::{Error, Unavailable};
+use lanescope_target::{Error, Unavailable, patience};
 
 use super::client::{CALLBACKS, WARNINGS};
 use super::ffi::{Functions, LOG_WARNINGS, Status};
@@ -64,6 +64,7 @@ impl Library {
     }
 
     pub fn call(&self, call: impl FnOnce(&Functions) -> Status) -> Result<(), Status> {
+        let _awaiting = patience::awaiting("AMD's driver");
         match call(&self.functions.lock().unwrap_or_else(PoisonError::into_inner)) {
             Status::SUCCESS => Ok(()),
             failure => Err(failure),

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use lanescope_target::{Cause, Error, Event, Finding, FindingKind, LaneMask, Pc, Result, WaveId};
+use lanescope_target::{Cause, Error, Event, Finding, FindingKind, LaneMask, Pc, Result, WaveId, patience};
 
 use self::moves::Move;
 use self::notifier::Notifier;
@@ -182,7 +182,10 @@ impl Live {
             Subject::Live { pid, memory } => Ok(process.frozen(|state| dump::write(path, *pid, memory, state))?),
             Subject::Dump(_) => Err(Error::Unsupported("this is a dump already".into())),
         });
-        written?.map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))
+        let file = written?.map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
+        patience::commit();
+        file.keep();
+        Ok(())
     }
 
     /// The traps go even if the library has failed. A wave that has faulted takes its fault with it.
