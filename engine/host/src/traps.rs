@@ -77,6 +77,14 @@ impl Traps {
         self.table.get(&address).is_some_and(|trap| trap.planted)
     }
 
+    /// The program's own traps are `int3` and `int 3`. With neither before `pc`, ours was removed after it was hit.
+    pub fn was_hit_before(&self, memory: &Memory, pc: u64) -> bool {
+        let behind = pc.wrapping_sub(1);
+        let is_its_own = memory.byte(behind) == Some(INT3)
+            || (memory.byte(behind), memory.byte(pc.wrapping_sub(2))) == (Some(3), Some(0xcd));
+        self.is_planted(behind) || !is_its_own
+    }
+
     /// Changes who wants the trap at `address`, and plants or removes it to match.
     pub fn edit(&mut self, memory: &Memory, address: u64, change: impl FnOnce(&mut Owners)) -> Result<()> {
         let fresh = || Trap { owners: Owners::default(), original: INT3, planted: false };

@@ -212,6 +212,8 @@ impl Control for Process {
 
     fn halt(&mut self) -> Result<()> {
         self.halt_now();
+        let stops_all = !self.stops_singly;
+        self.announce_vforks(|_| stops_all);
         self.waker.wake_by_ref();
         self.events.retain(|event| !matches!(event, Event::Stopped | Event::LeadEnded));
         Ok(())
@@ -284,6 +286,8 @@ impl Control for Process {
 
     fn halt_wave(&mut self, wave: WaveId) {
         self.halt_thread(Pid::from_raw(wave.0 as i32));
+        self.announce_vforks(|tid| wave_id(tid) == wave);
+        self.waker.wake_by_ref();
     }
 
     fn call(&mut self, call: &Call, abandon: &dyn Fn() -> bool) -> Result<Vec<u8>> {

@@ -17,8 +17,8 @@ impl Process {
     pub(super) fn on_event(&mut self, parent: Pid, event: i32) -> Option<Report> {
         match event {
             libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {}
-            libc::PTRACE_EVENT_VFORK_DONE if self.vforking == Some(parent) => {
-                self.end_vfork();
+            libc::PTRACE_EVENT_VFORK_DONE => {
+                self.end_vfork(parent);
                 return None;
             }
             _ => return None,
@@ -58,26 +58,11 @@ impl Process {
         u64::from_le_bytes(flags) & libc::CLONE_VM as u64 != 0
     }
 
-    /// The child runs in the program's own memory until it execs or exits. So the traps come out for that time, and
-    /// the other threads wait so as not to miss one.
-    pub(super) fn begin_vfork(&mut self, parent: Pid, child: Pid) {
-        self.stop_all();
-        if let Some(thread) = self.threads.get_mut(&parent) {
-            self.traps.lift(&self.memory, 0..u64::MAX);
-            self.vforking = Some(parent);
-            thread.resume(Motion::Run);
-        }
-        self.let_child_go(child);
-    }
-
-    pub(super) fn end_vfork(&mut self) {
-        self.vforking = None;
-        self.traps.lift(&self.memory, 0..0);
-    }
-
     /// Forgets the last program, and takes in the one that the leader runs as its only thread.
     pub(super) fn begin_program(&mut self) {
         let pid = self.pid;
+        self.release_guests();
+        self.end_vfork(pid);
         for tid in self.threads.keys().copied().filter(|tid| *tid != pid).collect::<Vec<_>>() {
             self.remove_thread(tid);
         }

@@ -1,7 +1,7 @@
 //! A traced process.
 //!
 //! `status` turns each wait status into a stopped thread with a report, `run` acts on reports and sends threads on,
-//! `family` follows clone, fork and exec, and `inspect` and `control` are what the engine sees.
+//! `family` and `vfork` follow clone, fork and exec, and `inspect` and `control` are what the engine sees.
 
 mod call;
 mod control;
@@ -10,6 +10,7 @@ mod inspect;
 mod run;
 mod status;
 mod thread;
+mod vfork;
 mod vigil;
 mod watch;
 mod wrapper;
@@ -36,6 +37,7 @@ use crate::watches::Watches;
 use crate::x86::Decoder;
 use call::Calling;
 use thread::{Report, Thread, wave_id};
+use vfork::Guest;
 use vigil::Vigil;
 use wrapper::Wrapper;
 
@@ -69,7 +71,8 @@ pub struct Process {
     vigil: Vigil,
     wrapper: Wrapper,
     signals: Policy,
-    /// The thread that waits in the kernel for its vfork child. Meanwhile the traps are out and nothing else runs.
+    guests: HashMap<Pid, Guest>,
+    /// The thread that waits for a vfork child that is no longer traced. Meanwhile the traps are out and nothing else runs.
     vforking: Option<Pid>,
     /// No thread is sent on while this is above 0.
     unacknowledged: usize,
@@ -155,6 +158,7 @@ impl Process {
             vigil: Vigil::default(),
             wrapper: Wrapper::default(),
             signals: Policy::default(),
+            guests: HashMap::new(),
             vforking: None,
             unacknowledged: 0,
             terminating: false,
@@ -194,9 +198,7 @@ impl Process {
         if let Some(Report::Vfork(child)) = thread.report {
             let _ = kill(child, Signal::SIGKILL);
         }
-        if self.vforking == Some(tid) {
-            self.end_vfork();
-        }
+        self.end_vfork(tid);
         if let Some(survivor) = self.threads.keys().next().filter(|_| self.memory.thread == tid) {
             self.memory.thread = *survivor;
         }
@@ -239,15 +241,18 @@ impl Process {
     fn release(&mut self) {
         self.release_bystanders();
         self.stop_all();
-        // Only a stopped thread can be detached.
-        self.absorb_until(|process| process.vforking.is_none());
+        self.release_guests();
         self.remove_all_patches();
-        for thread in std::mem::take(&mut self.threads).into_values() {
+        let threads = std::mem::take(&mut self.threads).into_values();
+        let (parents, stopped): (Vec<_>, Vec<_>) = threads.partition(|thread| thread.offspring.is_some());
+        for thread in stopped {
             if let Some(Report::Vfork(child)) = thread.report {
                 ptrace::detach(child, 0);
             }
             thread.detach();
         }
+        // Their children may be waiting for the others.
+        parents.iter().for_each(|parent| self.release_parent(parent.tid));
         self.phase = Phase::Gone;
     }
 }

@@ -100,7 +100,7 @@ impl Process {
         if self.phase == Phase::Running && self.calling.is_none() {
             self.follow_found();
         }
-        let mut worked = false;
+        let mut worked = self.phase == Phase::Running && self.vforking.is_none() && self.serve_guest();
         for _ in 0..self.ready.len() {
             if self.phase != Phase::Running || self.awaits_acknowledgement() || self.vforking.is_some() {
                 break;

@@ -10,11 +10,11 @@ use crate::bypass::Place;
 use crate::os::ptrace::{self, Motion, Status};
 use crate::registers::restarted;
 use crate::signals;
-use crate::traps::INT3;
 
 impl Process {
     pub(super) fn absorb(&mut self, tid: Pid, status: Status) {
         match status {
+            _ if self.guests.contains_key(&tid) => self.on_guest(tid, status),
             _ if self.wrapper.holds(tid) => self.on_bystander(tid, status),
             Status::Event(libc::PTRACE_EVENT_EXEC) if tid != self.pid => self.on_bystander_exec(tid),
             Status::Exited(code) => self.on_death(tid, ExitStatus::Code(code)),
@@ -39,11 +39,11 @@ impl Process {
     }
 
     pub(super) fn is_still(&self) -> bool {
-        self.threads.values().all(|thread| thread.motion.is_none() || self.vforking == Some(thread.tid))
+        self.threads.values().all(|thread| thread.motion.is_none() || thread.offspring.is_some())
     }
 
     pub(super) fn is_moving(&self, tid: Pid) -> bool {
-        self.vforking != Some(tid) && self.threads.get(&tid).is_some_and(|thread| thread.motion.is_some())
+        self.threads.get(&tid).is_some_and(|thread| thread.motion.is_some() && thread.offspring.is_none())
     }
 
     pub(super) fn await_stop(&mut self, tid: Pid) {
@@ -92,6 +92,7 @@ impl Process {
         for tid in self.threads.keys().copied().collect::<Vec<_>>() {
             self.remove_thread(tid);
         }
+        self.release_guests();
         if self.return_to_shell() {
             return;
         }
@@ -167,14 +168,8 @@ impl Process {
         {
             self.threads.get_mut(&tid)?.touches.extend(self.watches.touches(&self.memory, tid));
         }
-        // The program's own traps are `int3` and `int 3`. With neither there, ours was removed after it was hit.
-        let was_ours = || {
-            let own = self.memory.byte(behind) == Some(INT3)
-                || (self.memory.byte(behind), self.memory.byte(pc.wrapping_sub(2))) == (Some(3), Some(0xcd));
-            self.traps.is_planted(behind) || !own
-        };
         Some(match (number, info.code) {
-            (libc::SIGTRAP, libc::SI_KERNEL) if was_ours() => Report::Trap,
+            (libc::SIGTRAP, libc::SI_KERNEL) if self.traps.was_hit_before(&self.memory, pc) => Report::Trap,
             // A step over a system call ends with TRAP_BRKPT.
             (libc::SIGTRAP, libc::TRAP_TRACE | libc::TRAP_BRKPT) if stepping => Report::Stepped,
             (libc::SIGTRAP, libc::TRAP_HWBKPT) => return None,

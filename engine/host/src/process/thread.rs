@@ -4,6 +4,7 @@ use lanescope_target::{Cause, WaveId};
 use libc::user_regs_struct;
 use nix::unistd::Pid;
 
+use super::vfork::Offspring;
 use crate::os::ptrace::{self, Motion, SignalInfo};
 use crate::registers::fingerprint;
 use crate::watches::Touch;
@@ -42,6 +43,8 @@ pub struct Thread {
     pub is_armed: bool,
     /// It stopped at an event within a system call, whose result is yet to be stored.
     pub is_inside_system_call: bool,
+    /// While it waits in the kernel for its vfork child, where it can neither run nor be stopped.
+    pub offspring: Option<Offspring>,
     pub cause: Option<Cause>,
     /// Delivered when it resumes.
     pub signal: Option<i32>,
@@ -69,6 +72,7 @@ impl Thread {
             touches: Vec::new(),
             is_armed: true,
             is_inside_system_call: false,
+            offspring: None,
             cause: None,
             signal: None,
             judged: None,

@@ -168,7 +168,7 @@ impl Process {
 
     /// Swaps the shell for the program that was found, if there is one.
     pub(super) fn follow_found(&mut self) {
-        if self.wrapper.found.is_none() || self.vforking.is_some() {
+        if self.wrapper.found.is_none() || self.threads.values().any(|thread| thread.offspring.is_some()) {
             return;
         }
         self.stop_all();
