@@ -151,6 +151,7 @@ def test_debug_follows_the_focus_to_another_lane_and_wave():
     output = stdout_of(debug(TRANSFORM, *commands))
     assert re.findall(r"^id = (\d+)", output, re.MULTILINE) == ["3", "18", "18"]
     assert lines_shown(output)[-1] == "even"
+    assert re.findall(r"^Focused\W+(\S+ \S+)", output, re.MULTILINE) == ["work-item (3,0,0),", "work-item (18,0,0),"]
 
 
 def test_debug_steps_and_walks_the_stack():

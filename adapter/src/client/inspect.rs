@@ -20,7 +20,9 @@ impl Debugger {
         let selection = self.select(thread, 0)?;
         let is_plain_step = stop.reason == StoppedEventReason::Step && stop.text.is_none();
         let same_thread = before.as_ref().is_some_and(|before| before.thread == thread);
-        if !is_plain_step || !same_thread {
+        // The command that moved the focus has said where to.
+        let is_announced = stop.reason == StoppedEventReason::Other("focus".to_owned());
+        if !is_announced && (!is_plain_step || !same_thread) {
             let cause = self.cause(&stop)?;
             say!("{cause}{}", self.describe_thread(&selection)?);
             self.show_details(&stop, thread);
