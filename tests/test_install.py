@@ -1,6 +1,7 @@
 """An installed executable needs nothing from the checkout. The extension's own tests install the `.vsix`."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,15 @@ def test_the_archive_holds_the_manual_the_licences_and_an_executable_that_works(
     assert (prefix / "docs/launch.md").is_file() and (prefix / "LICENSE-MIT").is_file()
     assert "COSEINC" in (prefix / "LICENSE-THIRD-PARTY").read_text(), "Capstone's notice is missing"
     assert_stops_in_a_kernel(prefix, tmp_path)
+
+
+def test_every_crate_has_the_text_of_its_licence():
+    parts = re.split(r"^==== (\S+) v.*$", stdout_of(execute([ROOT / "adapter/notices"])), flags=re.MULTILINE)
+    grants = re.compile(
+        r"Permission\s+(is hereby granted|is granted|to use)|Grant of Copyright License|Redistribution and use"
+    )
+    assert {"dap", "spirv", "yaml-rust2"} <= set(parts[1::2])
+    assert [name for name, text in zip(parts[1::2], parts[2::2], strict=True) if not grants.search(text)] == []
 
 
 @pytest.mark.install
