@@ -1,8 +1,11 @@
 """Calls in expressions, on the host and in one lane of the built-in GPU."""
 
+import re
+
 import pytest
 
-from harness.programs import host, kernel
+from harness.paths import LANESCOPE
+from harness.programs import execute, host, kernel, stdout_of
 from harness.texts import expect_texts, outcome
 
 
@@ -37,6 +40,18 @@ def test_methods_operators_and_pointers(ready):
     ready.resume()
     expect_texts(ready, {"corners() + area()": "13"})
     assert ready.where() == "method"
+
+
+def test_an_operator_demangles_a_modules_symbols_once_however_many_bases_the_class_has(tmp_path):
+    source, program, log = tmp_path / "heirs.cpp", tmp_path / "heirs", tmp_path / "log"
+    heirs = "".join(f"struct Heir{age + 1} : Heir{age} {{}};\n" for age in range(6))
+    base = "struct Heir0 { int operator[](int at) { return 40 + at; } int operator-(int by) { return 9 - by; } };\n"
+    source.write_text(base + heirs + "Heir6 heir;\nint main() { return heir[0] + (heir - 1); }\n")
+    stdout_of(execute(["g++", "-g", source, "-o", program]))
+    commands = [f"--ex={command}" for command in (f"break {source}:9", "run", "print heir[2]", "print heir - 4")]
+    output = stdout_of(execute([LANESCOPE, "debug", "--batch", "--log", log, *commands, "--", program]))
+    assert "heir[2] = 42\nheir - 4 = 5\n" in output
+    assert len(re.findall(r"demangling [1-9]\d* symbols of heirs$", log.read_text(), re.MULTILINE)) == 1
 
 
 def test_the_c_library_needs_no_debug_info(ready):

@@ -1,6 +1,6 @@
 //! The names that an image gives to addresses, with or without debug info.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 /// Symbols nest only where a compiler puts helpers inside a function, so the one around an address is never far back.
 const MAX_NESTED: usize = 64;
@@ -24,6 +24,14 @@ pub(crate) enum SymbolKind {
 /// In address order. Of the aliases at one address the plainest comes last.
 #[derive(Default)]
 pub(crate) struct SymbolTable(Vec<Symbol>);
+
+impl Index<usize> for SymbolTable {
+    type Output = Symbol;
+
+    fn index(&self, index: usize) -> &Symbol {
+        &self.0[index]
+    }
+}
 
 impl SymbolTable {
     pub fn new(mut symbols: Vec<Symbol>) -> Self {

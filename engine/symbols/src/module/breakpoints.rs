@@ -6,12 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lanescope_target::Pc;
-use rayon::prelude::*;
 
 use super::Module;
 use crate::function::{Function, Routine, ScopeId};
 use crate::lines::Row;
-use crate::symbol_table::{Symbol, SymbolKind};
+use crate::symbol_table::SymbolKind;
 use crate::{Language, LineMatch, SourceLocation, names};
 
 /// How many lines with code a breakpoint looks at, to get past lambdas and local classes, before it gives up.
@@ -109,8 +108,8 @@ impl Module {
         let entries = entries.chain(
             self.function_symbols(name)
                 .into_iter()
-                .filter(|symbol| symbol.kind != SymbolKind::Resolver)
-                .map(|symbol| symbol.range.start),
+                .filter(|(symbol, _)| symbol.kind != SymbolKind::Resolver)
+                .map(|(symbol, _)| symbol.range.start),
         );
         let (wrappers, real): (Vec<_>, Vec<_>) =
             entries.filter_map(|entry| self.function_holding(entry)).partition(|function| function.artificial);
@@ -122,25 +121,6 @@ impl Module {
         found.sort_unstable();
         found.dedup();
         found
-    }
-
-    pub(super) fn function_symbols(&self, name: &str) -> Vec<&Symbol> {
-        let identifier = names::identifier(name);
-        // A mangled name spells out its identifiers, but not an operator, the `~` of a destructor or `@plt`.
-        let word = identifier.trim_start_matches('~').trim_end_matches("@plt");
-        let word = if word.starts_with("operator") { "_Z" } else { word };
-        if self.elf().is_some_and(|elf| !elf.may_have_symbol(word)) {
-            return Vec::new();
-        }
-        let is_code = |symbol: &&Symbol| symbol.kind != SymbolKind::Data;
-        let candidates = self.symbols().iter().filter(is_code).filter(|symbol| symbol.name.contains(word));
-        // The parts that gcc splits off a function, such as `f.cold`, demangle to the name of the whole.
-        let is_meant = |symbol: &&Symbol| {
-            *symbol.name == *name
-                || !symbol.name.contains('.') && names::means_function(name, &names::readable(&symbol.name))
-        };
-        // A framework has tens of thousands of instances of one template.
-        candidates.collect::<Vec<_>>().into_par_iter().with_min_len(256).filter(is_meant).collect()
     }
 }
 

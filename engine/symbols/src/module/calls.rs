@@ -39,9 +39,9 @@ impl Module {
     pub fn functions(&self, name: &str, from: Option<Pc>) -> Vec<Callee> {
         let identifier = names::identifier(name);
         let symbols =
-            self.function_symbols(&identifier).into_iter().filter(|symbol| symbol.kind != SymbolKind::Trampoline);
+            self.function_symbols(&identifier).into_iter().filter(|(symbol, _)| symbol.kind != SymbolKind::Trampoline);
         let mut candidates: Vec<_> = symbols
-            .map(|symbol| (names::readable(&symbol.name), symbol.range.start, symbol.kind == SymbolKind::Resolver))
+            .map(|(symbol, readable)| (readable.to_string(), symbol.range.start, symbol.kind == SymbolKind::Resolver))
             .collect();
         for found in self.instances(&identifier) {
             // gcc's clones, such as `f.isra.0`, take other arguments than their source says.

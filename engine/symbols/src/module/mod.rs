@@ -5,6 +5,7 @@ mod calls;
 mod glance;
 mod lookup;
 mod meanings;
+mod named_symbols;
 mod scopes;
 
 use std::collections::HashMap;
@@ -40,6 +41,7 @@ pub struct Module {
     contents: Contents,
     warnings: Arc<Warnings>,
     readers: OnceLock<Option<Readers>>,
+    operators: OnceLock<named_symbols::Operators>,
     rules: Mutex<HashMap<u64, Option<Arc<Rules>>>>,
     recent_scopes: scopes::RecentScopes,
 }
@@ -113,8 +115,19 @@ impl Module {
                 Contents::Spirv(Spirv::parse(bytes).map_err(|cause| Error::Spirv { name: name.clone(), cause })?.into())
             }
         };
-        let (readers, rules, recent_scopes) = Default::default();
-        Ok(Self { id: image.id, name, path, base: image.base, contents, warnings, readers, rules, recent_scopes })
+        let (readers, operators, rules, recent_scopes) = Default::default();
+        Ok(Self {
+            id: image.id,
+            name,
+            path,
+            base: image.base,
+            contents,
+            warnings,
+            readers,
+            operators,
+            rules,
+            recent_scopes,
+        })
     }
 
     pub fn id(&self) -> ModuleId {
