@@ -1,6 +1,8 @@
 """Faults, data breakpoints, stacks, non-stop mode, attaching and dumps, through the stand-in for amd-dbgapi."""
 
+import itertools
 import os
+import re
 import struct
 import subprocess
 
@@ -153,6 +155,48 @@ def test_reads_that_the_library_refuses_pass_for_no_value_and_no_end_of_a_stack(
     assert "amd-dbgapi says" in dap.refusal(
         "variables", variablesReference=dap.scopes()["Registers"]["variablesReference"]
     )
+
+
+def test_a_lane_whose_saved_mask_cannot_be_read_is_in_no_function_rather_than_in_a_caller(card):
+    """Lane 1 waits in the first turn of `factorial`, and lane 3 in the third. The stack's reads fail in turn."""
+    stand_in = card(troubled=["read_memory"])
+    dap, depths = stand_in.dap, set()
+    dap.launch(program("features"))
+    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "factorial", "condition": "$lane == 5 && n == 2"}])
+    dap.run()
+
+    def turns(lane):
+        dap.request("lanescope/focus", lane=lane)
+        names = dap.functions()
+        return names.count("factorial") if names[-1] == "calls" else "unknown"
+
+    for call in itertools.count():
+        dap.request("lanescope/focus", lane=5)
+        reference = dap.evaluate("n")["memoryReference"]
+        # A write makes the debugger read the stack again.
+        dap.request("writeMemory", memoryReference=reference, data="Ag==")
+        with stand_in.refusing(only=call) as has_failed:
+            depths |= {(lane, turns(lane)) for lane in (1, 3)}
+            if not has_failed():
+                break
+        dap.request("writeMemory", memoryReference=reference, data="Ag==")
+    assert depths - {(3, "unknown")} == {(1, 1), (3, 3), (1, "unknown")}
+
+
+def test_a_mask_that_cannot_be_read_does_not_pass_for_an_empty_one(card):
+    """For the length of a spill all lanes run, and a scalar register keeps the program's mask."""
+    stand_in = card(troubled=["read_register"])
+    dap = stand_in.dap
+    dap.run_to(TRANSFORM, "first")
+    here = dap.frames()[0]["instructionPointerReference"]
+    listing = dap.request("disassemble", memoryReference=here, instructionCount=400)["instructions"]
+    spill = next(at for at, it in enumerate(listing) if re.match(r"s_or_saveexec_b32 \w+, -1", it["instruction"]))
+    dap.request("setInstructionBreakpoints", breakpoints=[{"instructionReference": listing[spill + 1]["address"]}])
+    dap.clear_breakpoints()
+    with stand_in.refusing():
+        since = dap.go("continue")
+        dap.until(lambda: dap.seen("stopped", since) or dap.seen("terminated"), "a stop or the end")
+    assert "amd-dbgapi says" in dap.console(since) + dap.stop.get("description", "")
 
 
 def test_no_lane_is_blamed_for_an_address_that_the_library_refuses_to_read(card):

@@ -205,6 +205,16 @@ def test_launches_that_pass_unseen_are_counted_or_said_to_be_lost(card, packets)
     assert dap.finish() == 0
 
 
+@pytest.mark.parametrize("function", ["process_queue_list", "queue_packet_list"])
+def test_launches_in_a_queue_that_cannot_be_read_are_said_to_be_lost(card, function):
+    stand_in = card(troubled=[function])
+    dap = stand_in.dap
+    with stand_in.refusing():
+        dap.run_to(FILL, "store")
+        dap.wait_output("counts too few")
+    assert dap.finish() == 0
+
+
 def test_a_step_notices_a_wave_that_ends_in_silence(card):
     dap = card().dap
     dap.run_to(TRANSFORM, "store")

@@ -106,11 +106,11 @@ class StandIn:
                 (self.folder / "stall").unlink()
 
     @contextlib.contextmanager
-    def refusing(self) -> Iterator[None]:
-        """The troubled functions fail meanwhile."""
-        (self.folder / "refuse").touch()
+    def refusing(self, only: int | None = None) -> Iterator[Callable[[], bool]]:
+        """The troubled functions fail meanwhile, or `only` that call and the next. Gives a test that one has."""
+        (self.folder / "refuse").write_text("" if only is None else str(only))
         try:
-            yield
+            yield lambda: (self.folder / "refuse").read_text().startswith("-")
         finally:
             (self.folder / "refuse").unlink()
 

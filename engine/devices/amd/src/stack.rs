@@ -1,8 +1,9 @@
 //! A stopped wave's calls, and which lanes are in each.
 //!
 //! A lane counts as in a call only where a mask shows it, so one may be placed too far out, but none too deep.
+//! Where the read of a mask fails, the lanes that it might have shown are in no call at all.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use lanescope_target::{CallStack, Lane, LaneMask, Pc, Space};
@@ -37,7 +38,8 @@ pub fn call_stacks(frames: &[Frame]) -> Vec<CallStack> {
 
 /// Innermost first. They end before the kernel where a return address cannot be found.
 pub fn unwind(state: &State, wave: &Resident) -> Vec<Frame> {
-    let mut unwinder = Unwinder { state, wave, saves: Vec::new(), frames: Vec::new(), words: RefCell::default() };
+    let (saves, frames, words, has_failed_read) = Default::default();
+    let mut unwinder = Unwinder { state, wave, saves, frames, words, has_failed_read, first_in_doubt: None };
     let mut next = Some(wave.row.pc);
     while let Some(pc) = next {
         next = unwinder.add_frame(pc);
@@ -51,6 +53,9 @@ struct Unwinder<'a> {
     saves: Vec<Saves>,
     frames: Vec<Frame>,
     words: RefCell<HashMap<(usize, Spot), Option<u32>>>,
+    has_failed_read: Cell<bool>,
+    /// The innermost frame with a mask that could not be read. No lane is added to those beyond it.
+    first_in_doubt: Option<usize>,
 }
 
 impl Unwinder<'_> {
@@ -65,26 +70,38 @@ impl Unwinder<'_> {
         let place = if depth == 0 { pc } else { self.state.instruction_before(pc)?.pc };
         let function = self.state.function_at(place)?;
         if function.is_kernel {
-            (self.frames[depth].lanes, self.frames[depth].is_kernel) = (self.wave.row.live, true);
+            let lanes = if self.first_in_doubt.is_some() { lanes } else { self.wave.row.live };
+            (self.frames[depth].lanes, self.frames[depth].is_kernel) = (lanes, true);
             return None;
         }
         let mut saves = function.saves_before(place)?;
         function.at(place).filter(|_| depth > 0).into_iter().for_each(|call| saves.run(call));
         self.saves.push(saves);
-        let waiting = self.masked_lanes(depth);
-        self.frames[depth].lanes |= waiting;
+        if self.first_in_doubt.is_none() {
+            self.add_waiting_lanes(depth);
+        }
 
         let [low, high] = [0, 1].map(|word| self.at_entry(depth, RETURN_ADDRESS + word).map(u64::from));
         let caller = Pc(low? | high? << 32);
         (depth < MAX_DEPTH && self.state.instruction_before(caller)?.is_call()).then_some(caller)
     }
 
-    fn masked_lanes(&self, depth: usize) -> LaneMask {
+    fn add_waiting_lanes(&mut self, depth: usize) {
         let mask = |(spot, value)| match value {
-            Value::Lanes { is_upper } => Some(u64::from(self.read(depth, spot)?) << if is_upper { 32 } else { 0 }),
+            Value::Lanes { is_upper } => {
+                Some(self.read(depth, spot).map(|word| u64::from(word) << if is_upper { 32 } else { 0 }))
+            }
             Value::Entry(..) => None,
         };
-        LaneMask(self.saves[depth].values().filter_map(mask).fold(0, |all, mask| all | mask)) & self.wave.row.live
+        let masks: Vec<Option<u64>> = self.saves[depth].values().filter_map(mask).collect();
+        self.frames[depth].lanes |=
+            LaneMask(masks.iter().flatten().fold(0, |all, mask| all | mask)) & self.wave.row.live;
+        self.first_in_doubt = (masks.contains(&None) && self.has_failed_read.get()).then_some(depth);
+    }
+
+    fn noting_failure(&self, word: Option<u32>) -> Option<u32> {
+        self.has_failed_read.set(self.has_failed_read.get() || word.is_none());
+        word
     }
 
     /// What a scalar register held when the frame's function was entered.
@@ -103,13 +120,18 @@ impl Unwinder<'_> {
         }
         let word = match (spot, depth.checked_sub(1)) {
             (Spot::Slot(slot, lane), _) => self.read_slot(depth, slot, Lane(lane)),
-            (Spot::Scalar(register), None) => self.state.scalar(self.wave, register),
-            (Spot::Lane(register, lane), None) => self.state.vector(self.wave, register, Lane(lane)),
+            (Spot::Scalar(register), None) => self.noting_failure(self.state.scalar(self.wave, register)),
+            (Spot::Lane(register, lane), None) => {
+                self.noting_failure(self.state.vector(self.wave, register, Lane(lane)))
+            }
             (Spot::Scalar(EXEC..), Some(_)) => None,
             (Spot::Scalar(register), Some(callee)) => self.at_entry(callee, register),
             (Spot::Lane(register, lane), Some(callee)) => {
                 let is_in_call = self.frames[callee].lanes.contains(Lane(lane));
-                self.saves[callee].entry_lane(register, lane, is_in_call).and_then(|spot| self.read(callee, spot))
+                let [outside, inside] = [false, true].map(|it| self.saves[callee].entry_lane(register, lane, it));
+                let may_be_in_call = self.first_in_doubt.is_some_and(|first| first <= callee);
+                let spot = if is_in_call { inside } else { outside.filter(|_| !may_be_in_call || outside == inside) };
+                spot.and_then(|spot| self.read(callee, spot))
             }
         };
         self.words.borrow_mut().insert((depth, spot), word);
@@ -121,7 +143,8 @@ impl Unwinder<'_> {
         let base =
             slot.wave_bytes.map_or(entry, |bytes| entry.wrapping_add_signed(bytes) / u32::from(self.wave.row.width));
         let (address, mut bytes) = (base.wrapping_add_signed(slot.lane_bytes).into(), [0; 4]);
-        self.state.process.read(self.state.view(self.wave, lane, Space::Private).ok()?, address, &mut bytes).ok()?;
-        Some(u32::from_le_bytes(bytes))
+        let view = self.state.view(self.wave, lane, Space::Private).ok();
+        let read = view.and_then(|view| self.state.process.read(view, address, &mut bytes).ok());
+        self.noting_failure(read.map(|()| u32::from_le_bytes(bytes)))
     }
 }

@@ -55,6 +55,7 @@ pub fn hardship(what: &str) {
 }
 
 /// A troubled function blocks while the test keeps its connection to `stall` open, and fails while `refuse` exists.
+/// A number in that file counts down to the two calls that fail, since compiled code keeps most things twice.
 pub fn gets_through(function: &str) -> bool {
     if !SETTINGS.troubled.iter().any(|troubled| troubled == function) {
         return true;
@@ -62,5 +63,8 @@ pub fn gets_through(function: &str) -> bool {
     if let Ok(mut stall) = UnixStream::connect(path("stall")) {
         let _ = stall.read_to_end(&mut Vec::new());
     }
-    !path("refuse").exists()
+    let Ok(text) = std::fs::read_to_string(path("refuse")) else { return true };
+    let Ok(before) = text.parse::<i64>() else { return false };
+    std::fs::write(path("refuse"), (before - 1).to_string()).unwrap();
+    !matches!(before, 0 | -1)
 }
