@@ -1,5 +1,6 @@
 """`dap --listen`."""
 
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -88,14 +89,22 @@ def test_a_socket_file_is_private_and_replaces_only_an_abandoned_socket(tmp_path
     assert path.read_text() == "mine"
 
 
-def test_a_connection_waits_until_the_server_has_descriptors_again(tmp_path):
+def test_a_connection_waits_until_the_server_has_descriptors_again_and_it_does_not_spin(dap, tmp_path):
     with listening(f"unix:{tmp_path}/s") as (server, address):
         limits = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
         resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
         connection = Connection(address)
         assert server.stderr and "Too many open files" in server.stderr.readline()
+        # During a whole session elsewhere, a server that spins tries until its complaints fill their pipe.
+        dap.run_to(host("spin"), "spin")
         resource.prlimit(server.pid, resource.RLIMIT_NOFILE, limits)
-        program = connection.launch()
+        with concurrent.futures.ThreadPoolExecutor() as reader:
+            attempts = reader.submit(lambda: sum("Too many open files" in line for line in server.stderr or ()))
+            try:
+                program = connection.launch()
+            finally:
+                server.terminate()
+        assert attempts.result() < 300
     assert has_ended(program)
 
 

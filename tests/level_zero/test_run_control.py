@@ -5,11 +5,13 @@ import json
 
 import pytest
 from level_zero.stand_in import Model
+from level_zero.stand_in.session import Status
 from level_zero.stand_in.tile import BREAKPOINT, ILLEGAL, INSTRUCTION_BASE, SOFTWARE, Event, Kind
 
 from harness.debugger import numbers
 from harness.level_zero import program, transform
 from harness.programs import TRANSFORMED
+from harness.texts import outcome
 
 ENDLESS = program("endless-hpc endless 64 32 int:64")
 
@@ -210,6 +212,21 @@ def test_a_lost_device_is_reported_and_the_host_can_still_be_debugged(machine, w
     dap.wait_stop(since)
     assert (dap.where(), dap.waves()) == ("host-after", [])
     assert dap.continue_to_exit() == 1
+
+
+def test_memory_of_a_device_that_is_lost_does_not_pass_for_a_bad_address(machine):
+    """A read can find that out before the driver's events tell of it."""
+    dap, card = machine(Model("hpc"))
+    dap.run_to(transform("hpc"), "store")
+    address = int(dap.value("(unsigned long)out"))
+    with card.lock:
+        card.refusals["zetDebugReadMemory"] = Status.DEVICE_LOST
+    assert "DEVICE_LOST" in outcome(dap, f"*(int *){address}")
+    with card.lock:
+        card.refusals["zetDebugReadMemory"] = Status.UNKNOWN
+    assert "cannot access memory" in outcome(dap, f"*(int *){address + 4}")
+    with card.lock:
+        card.refusals.clear()
 
 
 def test_a_stop_with_4096_threads_reads_only_those_that_are_shown_or_judged(machine):
