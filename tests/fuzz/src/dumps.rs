@@ -7,7 +7,7 @@ use crate::Target;
 use crate::images::cuda_dump;
 use crate::patches::{Original, section_table};
 
-fn ask_everything(dump: &mut dyn Device) {
+pub fn ask_everything(dump: &mut dyn Device) {
     while dump.poll().is_some() {}
     let _ = (dump.devices(), dump.dispatches());
     for wave in dump.waves().unwrap() {

@@ -2,6 +2,7 @@
 
 #![no_main]
 
+mod cores;
 mod dumps;
 mod expressions;
 #[allow(dead_code)]
@@ -27,6 +28,8 @@ fn target() -> Target {
         "code-objects" => kernels::code_objects(),
         "bundles" => kernels::bundles(),
         "dumps" => dumps::target(),
+        "host-cores" => cores::host(),
+        "amd-cores" => cores::amd(),
         "dap" => Box::new(messages::dap),
         "socket" => Box::new(messages::socket),
         other => panic!("there is no target {other}"),
