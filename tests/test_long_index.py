@@ -1,4 +1,4 @@
-"""`pause`, `cancel` and `disconnect` are heard while debug info is read. A file that is slow to open makes that long."""
+"""`pause`, `cancel` and `disconnect` are heard while debug info is read. A lease on a file makes that long."""
 
 import contextlib
 import os
