@@ -205,9 +205,13 @@ def test_launches_that_pass_unseen_are_counted_or_said_to_be_lost(card, packets)
     assert dap.finish() == 0
 
 
-@pytest.mark.parametrize("function", ["process_queue_list", "queue_packet_list"])
-def test_launches_in_a_queue_that_cannot_be_read_are_said_to_be_lost(card, function):
-    stand_in = card(troubled=[function])
+@pytest.mark.parametrize(
+    "settings",
+    [{"troubled": ["process_queue_list"]}, {"troubled": ["queue_packet_list"]}, {"has_unreadable_queue": True}],
+    ids=["list", "own", "other"],
+)
+def test_launches_in_a_queue_that_cannot_be_read_are_said_to_be_lost(card, settings):
+    stand_in = card(**settings)
     dap = stand_in.dap
     with stand_in.refusing():
         dap.run_to(FILL, "store")

@@ -47,6 +47,8 @@ class Settings:
     fails_fatally: bool = False
     # Whether it fails to list a wave's registers, and to read memory as a wave sees it.
     refuses_reads: bool = False
+    # Whether there is a second queue, whose packets cannot be listed.
+    has_unreadable_queue: bool = False
     # The functions, without `amd_dbgapi_`, that `StandIn.stalling` and `StandIn.refusing` act on.
     troubled: Sequence[str] = ()
     # Whether a dump's waves are joined in pairs, to waves of 64.

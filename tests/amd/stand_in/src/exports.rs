@@ -5,7 +5,7 @@ use std::ffi::CString;
 use crate::CARD;
 use crate::card::Card;
 use crate::client::{Answer, Callbacks, Status, ensure};
-use crate::queries::{ARCHITECTURE, QUEUE};
+use crate::queries::{ARCHITECTURE, QUEUE, UNREADABLE_QUEUE};
 use crate::settings::{SETTINGS, complain, gets_through};
 use crate::storage::{GENERIC, SHARED_APERTURE, describe_register};
 
@@ -97,7 +97,7 @@ queries! {
 
 lists! {
     process_agent_list => |_| 1..=SETTINGS.agents.len() as u64,
-    process_queue_list => |_| QUEUE..=QUEUE,
+    process_queue_list => |_| QUEUE..=if SETTINGS.has_unreadable_queue { UNREADABLE_QUEUE } else { QUEUE },
     process_code_object_list => |card| card.tables.code_objects.keys().copied(),
     process_wave_list => |card| {
         card.suspend();
@@ -187,6 +187,7 @@ exports! {
     }
 
     fn queue_packet_list(card, queue: u64, read: &mut u64, write: &mut u64, size: &mut usize, packets: usize) {
+        ensure(queue != UNREADABLE_QUEUE, Status::Generic)?;
         ensure(queue == QUEUE && packets == 0, Status::InvalidArgument)?;
         (*read, *write) = card.pending_packets();
         *size = 64 * (*write - *read) as usize;

@@ -10,6 +10,7 @@ use crate::waves::Motion;
 
 pub const ARCHITECTURE: u64 = 12;
 pub const QUEUE: u64 = 5;
+pub const UNREADABLE_QUEUE: u64 = 6;
 
 fn word(value: u32) -> Vec<u8> {
     value.to_le_bytes().into()
@@ -62,7 +63,7 @@ impl Card {
 
     pub fn of_queue(&mut self, handle: u64, query: u32) -> Answer<Vec<u8>> {
         match (handle, query) {
-            (QUEUE, 4) => Ok(word(1)),
+            (QUEUE | UNREADABLE_QUEUE, 4) => Ok(word(1)),
             (QUEUE, 7) => Ok(long(RING)),
             (QUEUE, 8) => Ok(long(64 * SETTINGS.packets)),
             _ => Err(Status::InvalidArgument),

@@ -27,6 +27,7 @@ pub struct Settings {
     pub knows_dispatches: bool,
     pub fails_fatally: bool,
     pub refuses_reads: bool,
+    pub has_unreadable_queue: bool,
     pub troubled: Vec<String>,
     pub widens_dumps: bool,
     pub outlives_debugger: bool,
