@@ -1,6 +1,8 @@
 """Faults, data breakpoints, stacks, non-stop mode, attaching and dumps, through the stand-in for amd-dbgapi."""
 
+import itertools
 import os
+import re
 import struct
 import subprocess
 
@@ -155,6 +157,48 @@ def test_reads_that_the_library_refuses_pass_for_no_value_and_no_end_of_a_stack(
     )
 
 
+def test_a_lane_whose_saved_mask_cannot_be_read_is_in_no_function_rather_than_in_a_caller(card):
+    """Lane 1 waits in the first turn of `factorial`, and lane 3 in the third. The stack's reads fail in turn."""
+    stand_in = card(troubled=["read_memory"])
+    dap, depths = stand_in.dap, set()
+    dap.launch(program("features"))
+    dap.request("setFunctionBreakpoints", breakpoints=[{"name": "factorial", "condition": "$lane == 5 && n == 2"}])
+    dap.run()
+
+    def turns(lane):
+        dap.request("lanescope/focus", lane=lane)
+        names = dap.functions()
+        return names.count("factorial") if names[-1] == "calls" else "unknown"
+
+    for call in itertools.count():
+        dap.request("lanescope/focus", lane=5)
+        reference = dap.evaluate("n")["memoryReference"]
+        # A write makes the debugger read the stack again.
+        dap.request("writeMemory", memoryReference=reference, data="Ag==")
+        with stand_in.refusing(only=call) as has_failed:
+            depths |= {(lane, turns(lane)) for lane in (1, 3)}
+            if not has_failed():
+                break
+        dap.request("writeMemory", memoryReference=reference, data="Ag==")
+    assert depths - {(3, "unknown")} == {(1, 1), (3, 3), (1, "unknown")}
+
+
+def test_a_mask_that_cannot_be_read_does_not_pass_for_an_empty_one(card):
+    """For the length of a spill all lanes run, and a scalar register keeps the program's mask."""
+    stand_in = card(troubled=["read_register"])
+    dap = stand_in.dap
+    dap.run_to(TRANSFORM, "first")
+    here = dap.frames()[0]["instructionPointerReference"]
+    listing = dap.request("disassemble", memoryReference=here, instructionCount=400)["instructions"]
+    spill = next(at for at, it in enumerate(listing) if re.match(r"s_or_saveexec_b32 \w+, -1", it["instruction"]))
+    dap.request("setInstructionBreakpoints", breakpoints=[{"instructionReference": listing[spill + 1]["address"]}])
+    dap.clear_breakpoints()
+    with stand_in.refusing():
+        since = dap.go("continue")
+        dap.until(lambda: dap.seen("stopped", since) or dap.seen("terminated"), "a stop or the end")
+    assert "amd-dbgapi says" in dap.console(since) + dap.stop.get("description", "")
+
+
 def test_no_lane_is_blamed_for_an_address_that_the_library_refuses_to_read(card):
     dap = card(refuses_reads=True).dap
     dap.run_to(kernel("null_pointer"))
@@ -194,29 +238,9 @@ def attach(dap, **keys):
     dap.body(request)
 
 
-@pytest.fixture
-def spinning(card, request):
-    """A program whose kernel runs before any debugger has come, and a server with its card."""
-
-    def start(**settings):
-        stand_in, endless = card(outlives_debugger=True, **settings), kernel("endless")
-        endless.require()
-        stand_in.dap.program = endless
-        # Looking for a GPU loads the stand-in, and so switches the card on.
-        stand_in.dap.initialize()
-        stand_in.dap.refusal("attach", pid=2**22, gpu="hardware")
-        env = os.environ | stand_in.program_env
-        process = subprocess.Popen([endless.path, *endless.args], env=env, stdout=subprocess.PIPE, text=True)
-        request.addfinalizer(process.wait)
-        request.addfinalizer(process.kill)
-        stand_in.wait_for_waves()
-        return stand_in.dap, process
-
-    return start
-
-
 def test_a_running_kernel_is_attached_to_and_left_running_without_traps(spinning):
-    dap, process = spinning()
+    stand_in, process = spinning()
+    dap = stand_in.dap
     attach(dap, pid=process.pid, stopOnEntry=True)
     dap.wait_stop(0)
     assert dap.functions() == ["endless"]
@@ -229,7 +253,8 @@ def test_a_running_kernel_is_attached_to_and_left_running_without_traps(spinning
 
 
 def test_waves_with_no_ids_are_debugged_without_them(spinning):
-    dap, process = spinning(knows_dispatches=False)
+    stand_in, process = spinning(knows_dispatches=False)
+    dap = stand_in.dap
     attach(dap, pid=process.pid, stopOnEntry=True)
     dap.wait_stop(0)
     assert (dap.functions(), dap.lane_values("id")) == (["endless"], list(range(32)))
@@ -239,7 +264,8 @@ def test_waves_with_no_ids_are_debugged_without_them(spinning):
 
 
 def test_attaching_with_no_driver_is_an_error_and_the_program_lives(spinning):
-    dap, process = spinning(agents=[])
+    stand_in, process = spinning(agents=[])
+    dap = stand_in.dap
     assert "finds no AMD GPU" in dap.refusal("attach", pid=process.pid, gpu="hardware")
     assert process.poll() is None
 
@@ -320,7 +346,8 @@ def set_segment_table(core, table):
 
 @pytest.mark.parametrize("is_merged", [False, True])
 def test_the_gpus_code_may_lie_in_the_hosts_core(spinning, card, tmp_path, is_merged):
-    live, process = spinning(loads_from_memory=True)
+    stand_in, process = spinning(loads_from_memory=True)
+    live = stand_in.dap
     host, gpu = tmp_path / "host", tmp_path / "gpu"
     subprocess.run(
         ["gdb", "-q", "-batch", "-nx", "-readnever", "-p", str(process.pid), "-ex", f"gcore {host}"], check=True

@@ -5,8 +5,8 @@ use std::ffi::CString;
 use crate::CARD;
 use crate::card::Card;
 use crate::client::{Answer, Callbacks, Status, ensure};
-use crate::queries::{ARCHITECTURE, QUEUE};
-use crate::settings::{SETTINGS, complain};
+use crate::queries::{ARCHITECTURE, QUEUE, UNREADABLE_QUEUE};
+use crate::settings::{SETTINGS, complain, gets_through};
 use crate::storage::{GENERIC, SHARED_APERTURE, describe_register};
 
 const PROCESS: u64 = 1;
@@ -15,7 +15,8 @@ fn answer(function: &str, body: impl FnOnce(&mut Card) -> Answer) -> i32 {
     let mut card = CARD.lock();
     card.client.iter().for_each(|client| client.check_thread());
     let works = !card.has_failed || matches!(function, "process_detach" | "get_status_string");
-    let Err(status) = ensure(works, Status::Fatal).and_then(|()| body(&mut card)) else { return 0 };
+    let admitted = ensure(works, Status::Fatal).and(ensure(gets_through(function), Status::Generic));
+    let Err(status) = admitted.and_then(|()| body(&mut card)) else { return 0 };
     if !status.is_fair() {
         complain(&format!("{function} was refused with {status:?}"));
     }
@@ -96,7 +97,7 @@ queries! {
 
 lists! {
     process_agent_list => |_| 1..=SETTINGS.agents.len() as u64,
-    process_queue_list => |_| QUEUE..=QUEUE,
+    process_queue_list => |_| QUEUE..=if SETTINGS.has_unreadable_queue { UNREADABLE_QUEUE } else { QUEUE },
     process_code_object_list => |card| card.tables.code_objects.keys().copied(),
     process_wave_list => |card| {
         card.suspend();
@@ -186,6 +187,7 @@ exports! {
     }
 
     fn queue_packet_list(card, queue: u64, read: &mut u64, write: &mut u64, size: &mut usize, packets: usize) {
+        ensure(queue != UNREADABLE_QUEUE, Status::Generic)?;
         ensure(queue == QUEUE && packets == 0, Status::InvalidArgument)?;
         (*read, *write) = card.pending_packets();
         *size = 64 * (*write - *read) as usize;
