@@ -1,5 +1,8 @@
 """A child of `vfork` that blocks before its `exec`."""
 
+import contextlib
+import os
+import signal
 import subprocess
 
 import pytest
@@ -37,7 +40,8 @@ def test_a_pause_says_what_holds_the_threads_after_a_failed_exec(dap):
 @pytest.mark.parametrize("when", ["early", "late"])
 def test_a_detach_frees_the_thread_that_the_child_waits_for(dap, when):
     dap.program, pipe = host("handover", when, "gated"), subprocess.PIPE
-    with subprocess.Popen([dap.program.path, *dap.program.args], stdin=pipe, stdout=pipe, bufsize=0) as process:
+    command = [dap.program.path, *dap.program.args]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True) as process:
         try:
             assert process.stdin and process.stdout and process.stdout.readline() == b"ready\n"
             attach(dap, process.pid, "both", gpu="none", stopOnEntry=True)
@@ -49,4 +53,5 @@ def test_a_detach_frees_the_thread_that_the_child_waits_for(dap, when):
             assert process.communicate(b"2", PATIENCE_SECONDS)[0] == b"child: 7\n"
             assert process.returncode == 0
         finally:
-            process.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
