@@ -56,6 +56,13 @@ def test_arithmetic_equals_the_same_source_on_the_cpu(build):
             assert (compared > 3000, wrong) == (True, 0)
 
 
+def test_dot_products_and_upper_halves_of_registers_equal_the_cpu():
+    output = stdout_of(run_builtin(program("narrow")))
+    for label in ("signed", "unsigned", "halves", "rotated"):
+        assert printed(output, label) == printed(output, f"expected-{label}") != [0] * 32
+    assert printed(output, "swapped") == [lane ^ 1 for lane in range(32)]
+
+
 def vote(item):
     voters = [other for other in ITEMS if other // 32 == item // 32 and other % 3]
     return sum(other % 2 for other in voters) + 100 * voters[0] + 10000 * (item % 32) if item % 3 else 0
@@ -139,6 +146,7 @@ def test_each_mistake_gets_hips_error_and_a_message_with_its_cause():
         "past symbol": "InvalidValue",
         "large block": "InvalidConfiguration",
         "no blocks": "InvalidConfiguration",
+        "tall grid": "InvalidConfiguration",
         "freed twice": "InvalidValue",
         "old stream": "InvalidHandle",
         "second device": "InvalidDevice",

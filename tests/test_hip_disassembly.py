@@ -10,7 +10,7 @@ from harness.paths import BUILT
 from harness.programs import execute, stdout_of
 
 FIXTURES = [
-    *(program(name) for name in ("add", "multiply", "transform", "transform-amd", "reduce", "reduce-amd")),
+    *(program(name) for name in ("add", "multiply", "narrow", "transform", "transform-amd", "reduce", "reduce-amd")),
     *(program(name + build) for name in ("arithmetic", "features") for build in ("", "-optimised")),
     *(program(name, "fill", 64, 32) for name in ("launch", "launch-amd")),
     program("runtime", BUILT / "hip/module.co", "mistakes"),
@@ -19,8 +19,8 @@ FIXTURES = [
 # LLVM spells out the fields of these hints and patterns, which we show as one number.
 NUMERIC = re.compile(r"s_delay_alu|s_wait_alu|s_sendmsg|s_barrier_wait|ds_swizzle_b32 v\d+, v\d+")
 
-# Unoptimised programs all hold the same code for printing, so it is compared in one.
-LIBRARY = re.compile(r"^\w+ <__(ockl|assert)\w+>:\n(\t.*\n)+", re.MULTILINE)
+# Unoptimised programs all hold the same code for printing, so it is compared in one. LLVM cannot list `swap`.
+LIBRARY = re.compile(r"^\w+ <(__ockl|__assert|_Z4swap)\w+>:\n(\t.*\n)+", re.MULTILINE)
 
 
 def code_object(executable):

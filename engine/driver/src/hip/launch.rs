@@ -68,6 +68,10 @@ fn launch(
             format!("{grid:?} blocks of {block:?} threads are none, or too many"),
         );
     }
+    // A wave is told these two of its block's ids in 16 bits each.
+    if grid[1].max(grid[2]) > u16::MAX.into() {
+        return refuse(Code::InvalidConfiguration, format!("a grid of {grid:?} has over 65535 blocks in y or z"));
+    }
     if group_size.into_iter().fold(1, u64::saturating_mul) > kernel.max_group_size {
         return refuse(
             Code::InvalidConfiguration,

@@ -157,6 +157,14 @@ fn modified(
             merge_half(&mut rows.result[0], &upper.result[0].map(|half| half << 16), false);
             return Some(enabled);
         }
+        (Encoding::Packed, Shape::Dot) => {
+            // Here these bits say that a source is signed. Other forms stay refused.
+            let negate = if opcode.name.ends_with("iu8") { 3 } else { 0 };
+            let has_real = instruction.sources[..2].iter().any(|source| source.real().is_some());
+            if has_real || modifiers != (Modifiers { negate, upper_high: 7, ..Modifiers::default() }) {
+                return None;
+            }
+        }
         (Encoding::Packed, _) => {
             for index in (0..3).filter(|index| modifiers.upper_high >> index & 1 != 0) {
                 let (operand, row) = (instruction.sources[index], &mut rows.sources[index][0]);

@@ -186,7 +186,10 @@ impl Instruction {
             self.literal = if is_missing { self.literal } else { word };
         }
         if self.shuffle.is_some() {
-            self.sources[0] = vector(word, 0);
+            let is_narrow = self.opcode.sources.first().is_some_and(|kind| kind.is_narrow());
+            let is_upper_half = is_narrow && self.encoding == Encoding::Short && word & 0x80 != 0;
+            self.sources[0] = vector(if is_upper_half { word & 0x7f } else { word }, 0);
+            self.modifiers.high |= u8::from(is_upper_half);
         }
         if self.shuffle == Some(Shuffle::Rows) && self.encoding == Encoding::Short {
             self.modifiers.negate = (bits(word, 20, 1) | bits(word, 22, 1) << 1) as u8;

@@ -86,7 +86,7 @@ impl Instruction {
         };
         let Modifiers { absolute, negate, upper_negate, .. } = self.modifiers;
         let (absolute, negate) = match (self.encoding, self.opcode.shape) {
-            (Encoding::Packed, Shape::Plain) => (0, 0),
+            (Encoding::Packed, Shape::Plain | Shape::Dot) => (0, 0),
             (Encoding::Packed, _) => (upper_negate, negate),
             _ => (absolute, negate),
         };
@@ -113,7 +113,7 @@ impl Instruction {
             (Encoding::Long, Effect::Cross(_)) => list("op_sel", high, 0, 2),
             (Encoding::Long, _) => list("op_sel", high & ((1 << count) - 1) | high >> 3 << count, 0, count + 1),
             (Encoding::Packed, _) => {
-                let is_mixed = self.opcode.shape != Shape::Plain;
+                let is_mixed = !matches!(self.opcode.shape, Shape::Plain | Shape::Dot);
                 list("op_sel", high, 0, count);
                 list("op_sel_hi", upper_high, if is_mixed { 0 } else { 7 }, count);
                 list("neg_lo", negate, 0, if is_mixed { 0 } else { count });

@@ -47,6 +47,16 @@ pub fn byte_distance(a: u32, b: u32) -> u32 {
     a.to_le_bytes().into_iter().zip(b.to_le_bytes()).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
 }
 
+pub fn byte_dot(a: u32, b: u32, widen: fn(u8) -> i32) -> u32 {
+    a.to_le_bytes().into_iter().zip(b.to_le_bytes()).map(|(a, b)| widen(a) * widen(b)).sum::<i32>() as u32
+}
+
+/// Adds the products of the low halves and of the high ones in turn, as the loop that it is compiled from does.
+pub fn half_dot(a: u32, b: u32, start: f32) -> f32 {
+    let half = |both: u32, shift: u32| half::f16::from_bits((both >> shift) as u16).to_f32();
+    start + half(a, 0) * half(b, 0) + half(a, 16) * half(b, 16)
+}
+
 /// Each byte of `selectors` picks a byte of `source`, the sign of one of its halves, zero or all ones.
 pub fn permute_bytes(source: u64, selectors: u32) -> u32 {
     let bytes = source.to_le_bytes();

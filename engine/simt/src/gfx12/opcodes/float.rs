@@ -147,6 +147,7 @@ pub const PACKED: &[Opcode] = table! { per_lane:
     14 v_pk_fma_f16 (a: f16, b: f16, c: f16) -> f16 = a.fused(b, c);
     15 v_pk_add_f16 (a: f16, b: f16) -> f16 = a + b;
     16 v_pk_mul_f16 (a: f16, b: f16) -> f16 = a * b;
+    19 v_dot2_f32_f16 [Dot] (a: u32, b: u32, c: f32) -> f32 = half_dot(a, b, c);
     27 v_pk_min_num_f16 (a: f16, b: f16) -> f16 = min_number(a, b);
     28 v_pk_max_num_f16 (a: f16, b: f16) -> f16 = max_number(a, b);
     29 v_pk_minimum_f16 (a: f16, b: f16) -> f16 = minimum(a, b);

@@ -43,8 +43,8 @@ pub const VECTOR: &[Opcode] = table! { per_lane:
     528 v_bfe_u32 (a: u32, b: u32, c: u32) -> u32 = a.wrapping_shr(b) & (1_u32.wrapping_shl(c) - 1);
     529 v_bfe_i32 (a: i32, b: u32, c: u32) -> i32 = signed_field(a.into(), b & 31, c & 31) as i32;
     530 v_bfi_b32 (a: u32, b: u32, c: u32) -> u32 = a & b | !a & c;
-    534 v_alignbit_b32 (a: u32, b: u32, c: u32) -> u32 = (joined(a, b) >> (c & 31)) as u32;
-    535 v_alignbyte_b32 (a: u32, b: u32, c: u32) -> u32 = (joined(a, b) >> (8 * (c & 3))) as u32;
+    534 v_alignbit_b32 (a: u32, b: u32, c: u16) -> u32 = (joined(a, b) >> (c & 31)) as u32;
+    535 v_alignbyte_b32 (a: u32, b: u32, c: u16) -> u32 = (joined(a, b) >> (8 * (c & 3))) as u32;
     538 v_min3_i32 (a: i32, b: i32, c: i32) -> i32 = a.min(b).min(c);
     539 v_min3_u32 (a: u32, b: u32, c: u32) -> u32 = a.min(b).min(c);
     541 v_max3_i32 (a: i32, b: i32, c: i32) -> i32 = a.max(b).max(c);
@@ -129,6 +129,8 @@ pub const PACKED: &[Opcode] = table! { per_lane:
     11 v_pk_sub_u16 (a: u16, b: u16, clamp: Clamp) -> u16 = clamp.pick(a.saturating_sub(b), a.wrapping_sub(b));
     12 v_pk_max_u16 (a: u16, b: u16) -> u16 = a.max(b);
     13 v_pk_min_u16 (a: u16, b: u16) -> u16 = a.min(b);
+    22 v_dot4_i32_iu8 [Dot] (a: u32, b: u32, c: u32) -> u32 = byte_dot(a, b, |byte| (byte as i8).into()).wrapping_add(c);
+    23 v_dot4_u32_u8 [Dot] (a: u32, b: u32, c: u32) -> u32 = byte_dot(a, b, i32::from).wrapping_add(c);
 };
 
 const fn cross(code: u16, name: &'static str, sources: usize, cross: Cross) -> Opcode {

@@ -38,7 +38,7 @@ const LISTS: &[(Family, &str)] = &[
     ),
     (
         Family::Packed,
-        "19 v_dot2_f32_f16 22 v_dot4_i32_iu8 23 v_dot4_u32_u8 24 v_dot8_i32_iu4 25 v_dot8_u32_u4 26 v_dot2_f32_bf16
+        "24 v_dot8_i32_iu4 25 v_dot8_u32_u4 26 v_dot2_f32_bf16
          36 v_dot4_f32_fp8_bf8 37 v_dot4_f32_bf8_fp8 38 v_dot4_f32_fp8_fp8 39 v_dot4_f32_bf8_bf8
          64 v_wmma_f32_16x16x16_f16 65 v_wmma_f32_16x16x16_bf16 66 v_wmma_f16_16x16x16_f16
          67 v_wmma_bf16_16x16x16_bf16 68 v_wmma_i32_16x16x16_iu8 69 v_wmma_i32_16x16x16_iu4

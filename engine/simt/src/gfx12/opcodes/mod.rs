@@ -110,6 +110,8 @@ pub enum Shape {
     /// As `Mix`, with a result that goes to one half.
     MixLow,
     MixHigh,
+    /// The first two sources hold several elements each, and are taken whole.
+    Dot,
 }
 
 #[derive(Clone, Copy)]
