@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use lanescope_target::{Call, Cause, Error, Event, Others, Passing, Pc, Result, Stride};
+use lanescope_target::{Call, Cause, Error, Event, Others, Passing, Pc, Result, Stride, patience};
 use libc::user_regs_struct;
 use nix::unistd::Pid;
 
 use super::thread::Thread;
-use super::{Lead, Phase, Process};
+use super::{Lead, Phase, Process, vfork};
 use crate::abi;
 use crate::os::ptrace::{self, Motion};
 
@@ -94,10 +94,14 @@ impl Process {
         self.calling = Some(if self.stops_singly { Calling::WithOthers } else { Calling::Alone });
         self.leads.insert(tid, Lead::new(Stride::To(vec![Pc(return_to)]), Others::Hold));
         self.start_run();
+        let mut awaiting = None;
         loop {
             let worked = self.advance();
             self.output.drain(&mut self.events);
-            if self.phase != Phase::Running || !self.is_same_thread(before) || abandon() {
+            // A thread cannot be put back while it is inside vfork.
+            let is_inside_vfork = self.threads.get(&tid).is_some_and(|thread| thread.offspring.is_some());
+            awaiting = is_inside_vfork.then(|| awaiting.unwrap_or_else(|| patience::awaiting(vfork::AWAITED)));
+            if self.phase != Phase::Running || !self.is_same_thread(before) || !is_inside_vfork && abandon() {
                 break;
             }
             let elapsed = start.elapsed();

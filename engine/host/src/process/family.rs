@@ -39,18 +39,27 @@ impl Process {
         if event == libc::PTRACE_EVENT_VFORK {
             return Some(Report::Vfork(child));
         }
-        if let Some(copy) = Memory::open(child).ok().filter(|_| !self.shares_memory_with_child(parent)) {
-            self.traps.clean_copy(&copy);
+        if self.shares_memory_with_child(parent) {
+            self.let_child_go(child)
+        } else {
+            self.let_copy_go(child)
         }
-        self.let_child_go(child);
         None
     }
 
+    pub(super) fn let_copy_go(&mut self, child: Pid) {
+        if let Ok(copy) = Memory::open(child) {
+            self.traps.clean_copy(&copy);
+        }
+        self.let_child_go(child);
+    }
+
     /// Cleaning such a child would clean the program too.
-    fn shares_memory_with_child(&self, parent: Pid) -> bool {
+    pub(super) fn shares_memory_with_child(&self, parent: Pid) -> bool {
         let Some(registers) = self.threads.get(&parent).and_then(|thread| thread.registers) else { return false };
         let mut flags = [0; 8];
         match registers.orig_rax as i64 {
+            libc::SYS_vfork => return true,
             libc::SYS_clone => flags = registers.rdi.to_le_bytes(),
             libc::SYS_clone3 => drop(self.memory.read(registers.rdi, &mut flags)),
             _ => {}

@@ -22,7 +22,7 @@ impl Process {
     pub(super) fn stopped(&self, wave: WaveId) -> Result<(Pid, user_regs_struct)> {
         let tid = i32::try_from(wave.0).map(Pid::from_raw).map_err(|_| Error::NoSuchWave)?;
         let thread = self.threads.get(&tid).ok_or(Error::NoSuchWave)?;
-        let is_stopped = thread.motion.is_none() || self.vforking == Some(tid);
+        let is_stopped = thread.motion.is_none() || thread.offspring.is_some();
         Ok((tid, thread.registers.filter(|_| is_stopped).ok_or(Error::Running)?))
     }
 

@@ -12,6 +12,8 @@ use crate::memory::Memory;
 use crate::os::ptrace::{self, Motion, Status};
 use crate::x86::is_system_call;
 
+pub const AWAITED: &str = "a child of vfork to exec or exit";
+
 /// The child makes these untraced.
 const PARTING_CALLS: [i64; 7] = [
     libc::SYS_execve,
@@ -45,9 +47,14 @@ pub struct Offspring {
 
 impl Process {
     pub(super) fn begin_vfork(&mut self, parent: Pid, child: Pid) {
+        let is_guest = self.shares_memory_with_child(parent);
         let Some(thread) = self.threads.get_mut(&parent) else { return };
         thread.offspring = Some(Offspring { child, is_announced: false });
         thread.resume(Motion::Run);
+        // `clone` can make a parent wait for a child that has a copy of the memory.
+        if !is_guest {
+            return self.let_copy_go(child);
+        }
         self.guests.insert(child, Guest { parent, need: None });
         if self.threads.len() == 1 { self.part_from(child) } else { ptrace::resume(child, Motion::ToSyscall, 0) }
     }
@@ -153,7 +160,7 @@ impl Process {
 
     /// A thread can be detached only when it stops, which one inside `vfork` does once its child has gone its own way.
     pub(super) fn release_parent(&self, parent: Pid) {
-        let _awaiting = patience::awaiting("a child of vfork to exec or exit");
+        let _awaiting = patience::awaiting(AWAITED);
         if let Some(status) = ptrace::wait_for(parent) {
             let _ = self.watches.arm(parent);
             ptrace::detach(parent, if let Status::Signal(number) = status { number } else { 0 });
