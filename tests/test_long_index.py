@@ -137,6 +137,26 @@ def test_a_launch_is_answered_as_cancelled_while_a_debug_file_does_not_open(dap,
     dap.run_to(program, "spin")
 
 
+def test_an_attach_that_was_answered_on_leaving_is_not_answered_again(dap, tmp_path):
+    """The library has no debug info, so nothing after the wait gives the work up."""
+    debug = with_debug_file(tmp_path / "libgreet.so", "-g0", "-shared", "-fPIC", GREET)
+    link = ["gcc", "-o", tmp_path / "spin", SPIN.source, "-Wl,--no-as-needed", tmp_path / "libgreet.so"]
+    subprocess.run(link, check=True)
+    with subprocess.Popen([tmp_path / "spin"], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout and process.stdout.readline()
+            dap.initialize()
+            with slow_to_open(debug):
+                seq = dap.send("attach", pid=process.pid, gpu="none")
+                wait_progress(dap, seq)
+                dap.request("disconnect")
+                assert dap.response(seq)["message"] == "cancelled"
+            with pytest.raises(AssertionError, match="closed its output"):
+                dap.until(lambda: False, "the end")
+        finally:
+            process.kill()
+
+
 @pytest.fixture
 def loading(dap, tmp_path):
     """The program is loading a library, and the server is held up reading its debug info."""

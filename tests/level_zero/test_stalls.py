@@ -33,6 +33,16 @@ def test_a_read_gives_way_and_the_host_can_be_read_meanwhile(machine, command):
     assert GIVEN_UP not in dap.console()
 
 
+def test_a_list_of_waves_that_was_cancelled_is_whole_the_next_time(machine):
+    dap, card = machine(Model("hpc"))
+    dap.run_to(program("fill-hpc fill 160 16 int:160"), "store", maxGpuThreads=4)
+    with card.stalling("zetDebugReadRegisters") as wait_for_call:
+        seq = dap.send("lanescope/waves")
+        wait_for_call()
+        cancel(dap, seq)
+    assert dap.request("lanescope/waves")["total"] == 160 // 16
+
+
 def test_a_pause_is_answered_and_made_once_the_call_returns(machine):
     dap, card = machine(Model("hpc"))
     dap.run_to(ENDLESS, "first")

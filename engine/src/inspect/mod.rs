@@ -32,6 +32,8 @@ pub(crate) struct Snapshot {
     tables: BySide<OnceCell<lanescope_target::Result<Table>>>,
     /// With the waves that the GPU's first table left unread.
     whole_table: OnceCell<lanescope_target::Result<Table>>,
+    /// A read that was given up may still have finished, after which the GPU calls nothing unread.
+    wants_whole_table: std::cell::Cell<bool>,
     stacks: RefCell<HashMap<Thread, Vec<Rc<Stack>>>>,
     /// The tables from just before a stride, in which few waves move.
     before_stride: BySide<RefCell<Option<Table>>>,
@@ -43,6 +45,7 @@ impl Snapshot {
         self.before_stride[side].take();
         if side == Side::Gpu {
             self.whole_table.take();
+            self.wants_whole_table.set(false);
         }
         self.forget_stacks();
     }
@@ -143,7 +146,8 @@ impl<'a> Inspector<'a> {
 
     /// Every wave of the GPU, which on some costs far more than those that a stop shows.
     pub fn all_waves(&self) -> Result<&'a [Wave]> {
-        if let Some(gpu) = self.gpu().filter(|gpu| gpu.unread_waves() > 0) {
+        if let Some(gpu) = self.gpu().filter(|gpu| self.snapshot.wants_whole_table.get() || gpu.unread_waves() > 0) {
+            self.snapshot.wants_whole_table.set(true);
             self.snapshot
                 .whole_table
                 .get_or_init(|| gpu.read_waves(usize::MAX).and_then(|()| self.read_table(Side::Gpu)));

@@ -75,6 +75,8 @@ impl State {
     }
 
     fn answer_all(&mut self) -> Vec<Answer> {
+        // A start that went on would be answered again when its program is ready.
+        self.work.iter_mut().filter(|work| work.kind == Kind::Starting).for_each(|work| work.is_cancelled = true);
         let answer = |request: &mut Request| {
             let is_granted = matches!(request.command.as_str(), "disconnect" | "cancel");
             self.cancelled.extend((!is_granted).then_some(request.seq));
