@@ -52,7 +52,7 @@ def test_a_dump_gives_way_and_its_file_goes_whenever_the_driver_writes_it(gpu, p
         assert gpu.response(dumping)["message"] == "cancelled"
         gpu.wait_output("waiting for the NVIDIA driver")
         assert not (tmp_path / "core").exists()
-    assert "H100" in gpu.command("/devices")
+    assert "sm_90" in gpu.command("/devices")
     assert not (tmp_path / "core").exists()
 
 

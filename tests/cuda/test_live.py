@@ -49,7 +49,7 @@ def test_a_breakpoint_follows_its_module_into_a_new_context(gpu):
     gpu.resume()
     assert gpu.lane_values("value") == list(range(200, 232))
     assert gpu.continue_to_exit() == 0
-    assert "more blocks than fit" not in gpu.console()
+    assert LOST not in gpu.console()
 
 
 def test_two_contexts_at_once_each_have_the_breakpoint(gpu):
@@ -80,7 +80,7 @@ def test_every_block_of_an_overfull_launch_is_counted_once(gpu):
     gpu.break_at("early", condition="threadIdx.x == 0", logMessage="passed")
     assert gpu.run_to_exit() == 0
     assert (cuda.logged(gpu, "passed"), gpu.printed("done")) == (1200, [1200])
-    assert gpu.console().count("On rare occasions") == 1 and LOST not in gpu.console()
+    assert LOST not in gpu.console()
 
 
 def test_a_step_in_an_overfull_launch_lets_no_block_past_a_breakpoint(gpu):

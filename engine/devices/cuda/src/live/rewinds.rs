@@ -25,11 +25,19 @@ const AT_RISK: &str = "The program's results may be wrong from here on.";
 #[derive(Default)]
 pub struct Rewinds {
     has_told_of_delay: bool,
+    /// Since the GPU last ran freely.
     given_up: BTreeSet<Pc>,
+    warned_of: BTreeSet<Pc>,
     /// Where the user has been told of a warp that was put back.
     seen: BTreeSet<Pc>,
     /// The breakpoints for which a way around has been looked for.
     searched: BTreeSet<Pc>,
+}
+
+impl Rewinds {
+    pub fn note_free_run(&mut self) {
+        self.given_up.clear();
+    }
 }
 
 impl Session {
@@ -45,8 +53,9 @@ impl Session {
             }
             self.move_clear(breakpoint, &waves)?;
         }
-        if self.places_of(&waves) == before {
-            self.rewinds.given_up.insert(breakpoint);
+        let is_stuck = self.places_of(&waves) == before;
+        self.rewinds.given_up.extend(is_stuck.then_some(breakpoint));
+        if is_stuck && self.rewinds.warned_of.insert(breakpoint) {
             self.events.send(Event::Notice(format!(
                 "{AT_RISK} On a crowded GPU the NVIDIA driver can run the instruction under the breakpoint at \
                  {breakpoint} twice, and here a branch, a wait or another breakpoint keeps the debugger from \

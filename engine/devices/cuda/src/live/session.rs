@@ -216,6 +216,7 @@ impl Session {
             return Ok(());
         }
         self.vacancies.note_free_run();
+        self.rewinds.note_free_run();
         self.state.warps.values_mut().for_each(set_off);
         self.roster.touched = None;
         self.phase = Phase::Running;

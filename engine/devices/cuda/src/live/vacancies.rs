@@ -1,13 +1,11 @@
 //! Keeps waiting blocks from slipping past a breakpoint.
 //!
-//! To step warps off a breakpoint, the driver takes every breakpoint out and runs their multiprocessors for some
-//! milliseconds with the other resident warps held. Blocks that are yet to start are not held, so one vacant place lets
-//! a thousand of them run to their end unseen. A step of some other warp first runs the GPU with the breakpoints in.
-//! After it, the place has been filled, or the driver has no warp left to step there. That prevents most losses, but
-//! one audit in twenty has still lost hits, for a reason that is not known.
+//! To step warps off a breakpoint, the driver takes every breakpoint out and runs the GPU for some milliseconds with the
+//! other resident warps held. Blocks that are yet to start are not held, so one vacant place lets a thousand of them run
+//! to their end unseen. Such room is left by blocks of which only some warps have ended. A step of some other warp first
+//! runs the GPU with the breakpoints in, and is repeated until it starts no block.
 //!
-//! Do not hold warps with extra breakpoints instead: set densely among running warps, they made driver 580 run an
-//! instruction twice.
+//! Moving the breakpoint instead does not help, as the driver steps those warps all the same.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -21,9 +19,6 @@ use crate::warp::{Resident, WIDTH};
 const MOST_STEPS: u32 = 400;
 /// No multiprocessor holds more.
 const MOST_BLOCKS: usize = 32;
-const CAUTION: &str = "This launch has more blocks than fit on the GPU. On rare occasions, blocks that have not started \
-                       run past a breakpoint unseen when the NVIDIA driver resumes from it. The first stop misses \
-                       nothing, and neither does a launch that fits.";
 const WARNING: &str = "Hits may be lost from here on. This launch has more blocks than fit on the GPU, and while the \
                        NVIDIA driver steps warps off the breakpoint, new blocks can run past it unseen in a vacant \
                        place. The debugger has found no way to fill that place first.";
@@ -39,7 +34,6 @@ pub struct Vacancies {
     all_started: HashSet<DispatchId>,
     /// Since the GPU last ran freely.
     steps: u32,
-    has_cautioned: bool,
     has_warned: bool,
 }
 
@@ -52,10 +46,6 @@ impl Vacancies {
 impl Session {
     /// To be called before warps are stepped off a trap, until it returns false. True if a warp has been moved.
     pub fn fill_a_vacancy(&mut self) -> Result<bool> {
-        if !self.vacancies.has_cautioned && self.is_overfull() {
-            self.vacancies.has_cautioned = true;
-            self.events.send(Event::Notice(CAUTION.into()));
-        }
         self.note_last_blocks();
         let Some(place) = self.vacancy() else { return Ok(false) };
         // A step over an exit makes the room itself.
@@ -79,9 +69,10 @@ impl Session {
     }
 
     fn note_last_blocks(&mut self) {
+        // A graph's kernel can keep its id from one replay to the next.
+        self.vacancies.all_started.retain(|id| self.roster.launches.get(id).is_some_and(|launch| launch.is_announced));
         let last = self.state.warps.values().filter(|resident| is_of_last_block(resident));
         self.vacancies.all_started.extend(last.map(|resident| resident.dispatch.id));
-        self.vacancies.all_started.retain(|id| self.roster.launches.contains_key(id));
     }
 
     /// A step has started no block. Where the driver has warps to step off, a place still gets a step of its own.
@@ -90,14 +81,6 @@ impl Session {
         let places = self.places().into_iter().filter(|(place, warps)| *place == tried || is_quiet(warps));
         let settled: Vec<_> = places.map(|(place, warps)| (place, ids(&warps))).collect();
         self.vacancies.settled.extend(settled);
-    }
-
-    /// Whether a launch with a warp on a trap covers the GPU, and has more blocks than are resident.
-    fn is_overfull(&self) -> bool {
-        let Some(resident) = self.state.warps.values().find(|warp| self.is_on_trap(warp)) else { return false };
-        let held = self.state.progress(&resident.dispatch).resident;
-        let covers = self.roster.tables.iter().any(|table| held >= u64::from(table.multiprocessors));
-        covers && resident.dispatch.group_count().volume() > held
     }
 
     pub fn places(&self) -> BTreeMap<Place, Vec<&Resident>> {
