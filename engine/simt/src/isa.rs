@@ -41,6 +41,7 @@ pub struct Callee {
 }
 
 pub enum Held {
+    /// In every wave, and at every instruction.
     Same(u64),
     Column(Col),
 }

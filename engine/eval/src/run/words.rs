@@ -27,25 +27,36 @@ impl Run<'_> {
     fn true_lanes<const N: usize>(self, condition: &Node) -> Option<LaneMask> {
         let mut words = [0; N];
         self.words(condition, &mut words)?;
+        if words.iter().fold(0, |any, word| any | word) == 0 {
+            return Some(LaneMask::NONE);
+        }
         Some(self.lanes_where(&words, |word| word != 0))
     }
 
+    #[inline(always)]
     fn lanes_where<const N: usize>(self, words: &Words<N>, holds: impl Fn(u64) -> bool) -> LaneMask {
         LaneMask(words.iter().rfold(0, |mask, word| 2 * mask + u64::from(holds(*word)))) & self.batch.lanes
     }
 
     /// Results are made in place, as copying them would cost as much as the work.
+    #[inline(always)]
     fn words<const N: usize>(self, node: &Node, out: &mut Words<N>) -> Option<()> {
         match &node.op {
             _ if !is_plain(node) => None,
             _ if self.batch.lanes.is_empty() => Some(()),
-            Op::Fixed(_) if let Some(word) = constant(node) => {
-                *out = [word; N];
-                Some(())
-            }
             Op::Variable(module, variable)
                 if variable.peek(module, self.frame).is_some_and(|at| self.peek(node, at, out)) =>
             {
+                Some(())
+            }
+            _ => self.derive_words(node, out),
+        }
+    }
+
+    fn derive_words<const N: usize>(self, node: &Node, out: &mut Words<N>) -> Option<()> {
+        match &node.op {
+            Op::Fixed(_) if let Some(word) = constant(node) => {
+                *out = [word; N];
                 Some(())
             }
             Op::Convert(operand) if is_plain(operand) && converts(operand.scalar, node.scalar) => {
@@ -208,10 +219,12 @@ fn is_pointed_at(node: &Node) -> bool {
     }
 }
 
+#[inline(always)]
 fn change<const N: usize>(words: &mut Words<N>, new: impl Fn(u64) -> u64) {
     words.iter_mut().for_each(|word| *word = new(*word));
 }
 
+#[inline(always)]
 fn join<const N: usize>(a: &mut Words<N>, b: &Words<N>, result: impl Fn(u64, u64) -> u64) {
     a.iter_mut().zip(b).for_each(|(a, b)| *a = result(*a, *b));
 }
@@ -220,6 +233,7 @@ fn join_doubles<const N: usize>(a: &mut Words<N>, b: &Words<N>, result: impl Fn(
     join(a, b, |a, b| result(f64::from_bits(a), f64::from_bits(b)).to_bits());
 }
 
+#[inline(always)]
 fn compare<T: PartialOrd, const N: usize>(
     operator: Binary,
     a: &mut Words<N>,

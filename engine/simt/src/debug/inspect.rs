@@ -87,6 +87,7 @@ impl Machine {
             .map_or(address.offset, |(run, _)| run.schedule.plan.code.flatten(address))
     }
 
+    #[inline]
     pub(super) fn resident(&self, wave: WaveId) -> Option<(&Run, Seat)> {
         self.find(wave).map(|(run, seat)| (&self.runs[run], seat))
     }

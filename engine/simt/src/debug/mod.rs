@@ -61,6 +61,8 @@ pub struct Machine {
     parked: HashSet<WaveId>,
     /// The lead of the latest stride, while no group but its own has changed since that began.
     lone_lead: Option<WaveId>,
+    /// The wave that a judge is being asked about, with its run and seat.
+    judged: Option<(WaveId, usize, Seat)>,
     stops_at_launch: bool,
     /// In launch order.
     runs: Vec<Run>,
@@ -103,6 +105,7 @@ impl Machine {
             watches: BTreeMap::new(),
             parked: HashSet::new(),
             lone_lead: None,
+            judged: None,
             stops_at_launch: false,
             runs: Vec::new(),
             turn: 0,
@@ -279,7 +282,11 @@ impl Machine {
     }
 
     /// The index of the wave's run, and its seat there, if its group is resident.
+    #[inline]
     fn find(&self, wave: WaveId) -> Option<(usize, Seat)> {
-        self.runs.iter().enumerate().find_map(|(index, run)| Some((index, run.seat_of(wave)?)))
+        match self.judged {
+            Some((judged, run, seat)) if judged == wave => Some((run, seat)),
+            _ => self.runs.iter().enumerate().find_map(|(index, run)| Some((index, run.seat_of(wave)?))),
+        }
     }
 }

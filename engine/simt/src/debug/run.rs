@@ -7,6 +7,7 @@ use std::sync::Arc;
 use lanescope_target::{Cause, DispatchId, Lane, Note, Pc, Placement, Progress, Wave, WaveId};
 use rustc_hash::FxHashMap;
 
+use super::peek::KnownVariables;
 use crate::history::{Record, Replayed, Time};
 use crate::launch::{Failure, Plan};
 use crate::memory::Pointee;
@@ -25,6 +26,7 @@ pub struct Run {
     /// Those that it went on from.
     pub findings: Vec<Failure>,
     pub failure: Option<Failure>,
+    pub known_variables: KnownVariables,
 }
 
 impl Run {
@@ -42,6 +44,7 @@ impl Run {
             accessor: None,
             findings: Vec::new(),
             failure: None,
+            known_variables: KnownVariables::default(),
         }
     }
 
@@ -160,8 +163,12 @@ impl Run {
     }
 
     /// `None` if the wave has ended. One that waits at a barrier is shown before it, with the lanes that came.
-    #[inline(always)]
     pub fn row(&self, seat: Seat) -> Option<Wave> {
+        Some(Wave { cause: self.causes.get(&self.schedule.member(seat)).cloned(), ..self.row_without_cause(seat)? })
+    }
+
+    #[inline(always)]
+    pub fn row_without_cause(&self, seat: Seat) -> Option<Wave> {
         let (plan, wave, member) = (&self.schedule.plan, self.schedule.wave(seat), self.schedule.member(seat));
         let position = wave.state.paths.positions().next()?;
         let group = self.schedule.groups[seat.group].id;
@@ -173,7 +180,7 @@ impl Run {
             active: position.lanes,
             pc: plan.code.pc(position.op),
             at_barrier: !wave.can_run(),
-            cause: self.causes.get(&member).cloned(),
+            cause: None,
         })
     }
 }

@@ -193,10 +193,12 @@ impl Machine {
     }
 
     pub(super) fn judge_trap(&mut self, run: usize, seat: Seat, is_replay: bool) -> LaneMask {
-        let verdict = self.runs[run].row(seat).as_ref().and_then(|wave| {
+        let verdict = self.runs[run].row_without_cause(seat).as_ref().and_then(|wave| {
+            self.judged = Some((wave.id, run, seat));
             let judge = self.traps.get(&wave.pc)?;
             Some(wave.active & if is_replay { judge.rejudge(self, wave) } else { judge.judge(self, wave) })
         });
+        self.judged = None;
         self.runs[run].schedule.wave_mut(seat).state.judged = true;
         verdict.unwrap_or_default()
     }
