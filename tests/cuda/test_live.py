@@ -83,6 +83,14 @@ def test_every_block_of_an_overfull_launch_is_counted_once(gpu):
     assert LOST not in gpu.console()
 
 
+def test_every_block_of_each_replay_of_an_overfull_graph_is_counted(gpu):
+    gpu.launch(program("overfull", "graph"))
+    gpu.break_at("early", condition="threadIdx.x == 0", logMessage="passed")
+    assert gpu.run_to_exit() == 0
+    assert (cuda.logged(gpu, "passed"), gpu.printed("done")) == (2 * 1200, [1200])
+    assert LOST not in gpu.console()
+
+
 def test_a_step_in_an_overfull_launch_lets_no_block_past_a_breakpoint(gpu):
     gpu.launch(OVERFULL)
     gpu.break_at("early", condition="blockIdx.x == 0 && threadIdx.x == 0")
