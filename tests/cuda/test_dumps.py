@@ -15,7 +15,7 @@ from harness.programs import execute
 LEDGER = cuda.program("ledger")
 FAULTS = cuda.program("faults")
 SOURCE_MAP = {"/src/lanescope": str(ROOT)}
-GLOBAL_MEMORY, REGISTERS, IMAGE, BACKTRACE = 0x80000002, 0x80000005, 0x80000007, 0x80000008
+GLOBAL_MEMORY, REGISTERS, IMAGE, BACKTRACE, CONTEXTS = 0x80000002, 0x80000005, 0x80000007, 0x80000008, 0x8000000A
 
 
 def unpacked(name):
@@ -208,6 +208,15 @@ def test_lost_sections_are_named_and_no_thread_is_blamed_for_them(attach, kind, 
     assert "damaged" in dap.console() and words in dap.console()
     assert len(dap.waves()) == 6
     assert "cannot be told" in finding(dap)
+
+
+def test_global_memory_just_above_the_shared_window_stays_global(attach):
+    dump = unpacked("ledger")
+    lowest = min(struct.unpack_from("<Q", dump, header + 16)[0] for header in section_headers(dump, GLOBAL_MEMORY))
+    (context,) = struct.unpack_from("<Q", dump, section_headers(dump, CONTEXTS)[0] + 24)
+    struct.pack_into("<Q", dump, context + 8, lowest - (1 << 24))
+    dap = attach(dump)
+    dap.expect({"blockIdx.x": 1, "threadIdx.x": 37}, dap.functions().index("post"))
 
 
 def test_a_stack_whose_callers_are_lost_says_so(attach):

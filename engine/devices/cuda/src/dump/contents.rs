@@ -59,9 +59,12 @@ impl Contents {
     fn resolve(&self, resident: Option<&Resident>, address: Address) -> Address {
         let Some(resident) = resident.filter(|_| address.space == Space::Generic) else { return address };
         let Surroundings { shared_window, local_window, .. } = self.rows(resident).surroundings;
+        // A GPU without clusters may have a smaller shared window, with global memory close above it.
+        let holds = |block: Section| address.offset.wrapping_sub(block.address) < block.data.len() as u64;
         [(Space::Private, local_window, LOCAL_WINDOW), (Space::Shared, shared_window, SHARED_WINDOW)]
             .into_iter()
             .find(|&(_, base, size)| base != 0 && address.offset.wrapping_sub(base) < size)
+            .filter(|_| !self.global_blocks().any(holds))
             .map_or(address, |(space, base, _)| Address { space, offset: address.offset.wrapping_sub(base) })
     }
 
