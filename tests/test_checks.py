@@ -74,6 +74,7 @@ MISTAKES = {
         "logarithm_of_zero": "log(0.0) gives -inf",
         "overflow": "1e30 * 1e30 gives inf",
         "masked_row": "-inf - -inf gives NaN",
+        "hip_dot": "dot2(inf, 1.0, 0.0, 1.0, 5.0) gives NaN",
         "hip_masked_row": "-inf - -inf gives NaN",
         "one_component": "acos((0.0, 0.5, 2.0, 0.0))",
         "too_large_for_half": "converting 70000.0 gives inf",
@@ -86,6 +87,8 @@ MISTAKES = {
         "hip_power": "exp(100.0) gives inf",
         "hip_library": "pow(-2.0, 0.5) gives NaN",
         "hip_overflow": "1e30 * 1e30 gives inf",
+        "hip_length": "len4(3e38, 3e38, 0.0, 0.0) gives inf",
+        "hip_scale": "ldexp(1.0, ...) gives inf",
     },
     "gpu/fault": {
         "one_too_many": "offset 256 of the 256-byte",

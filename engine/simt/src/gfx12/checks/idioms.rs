@@ -10,12 +10,13 @@ use crate::gfx12::opcodes::Effect;
 use crate::gfx12::value::Type;
 
 /// The library's functions that can make a NaN or an infinity, by how many floats they take first.
-const FUNCTIONS: [&str; 3] = [
+const FUNCTIONS: [&str; 4] = [
     "acos acosh acospi asin asinh asinpi atanh cosh sinh exp exp2 exp10 expm1 log log2 log10 log1p logb lgamma tgamma \
      sqrt rsqrt rcbrt recip tanpi erfinv erfcinv erfcx ncdfinv y0 y1 i0 i1 pown rootn ldexp scalbn \
      sin cos tan sinpi cospi sincos sincospi",
     "pow powr fmod remainder remquo hypot rhypot fdim add sub mul div",
     "fma mad fmuladd len3 rlen3",
+    "len4 rlen4",
 ];
 
 /// Words of the opcodes that the compiler builds longer sequences around.

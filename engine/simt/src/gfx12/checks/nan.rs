@@ -128,7 +128,9 @@ impl Judge<'_, '_> {
             return Ok(());
         }
         self.context.made_nan(self.wave, lanes, || {
-            let operands: Vec<_> = operands.iter().map(|operand| operand.spell(lane)).collect();
+            let mut operands: Vec<_> = operands.iter().map(|operand| operand.spell(lane)).collect();
+            // These also take an integer.
+            operands.extend(matches!(name, "ldexp" | "scalbn" | "pown" | "rootn").then(|| "...".into()));
             describe(name, &operands, &result.spell(lane))
         })
     }
@@ -143,6 +145,11 @@ impl Judge<'_, '_> {
             }
             let sources = opcode.sources.iter().zip(rows.sources).filter(|(kind, _)| kind.is_float());
             let mut operands: Vec<_> = sources.map(|(&kind, rows)| Floats(kind, rows)).collect();
+            if opcode.shape == Shape::Dot {
+                let halves =
+                    |&[row, _]: &[Row; 2]| [0, 16].map(|shift| Floats(Type::F16, [row.map(|it| it >> shift); 2]));
+                operands.splice(0..0, rows.sources[..2].iter().flat_map(halves));
+            }
             let word = opcode.name.split('_').nth(1 + usize::from(is_packed)).unwrap_or_default();
             let word =
                 if opcode.shape == Shape::ToScalar { opcode.name.split('_').nth(2).unwrap_or(word) } else { word };
