@@ -85,7 +85,6 @@ impl Sources {
     pub(crate) fn begin_run(&mut self, map: Vec<(PathBuf, PathBuf)>) {
         self.map = map;
         self.haunts.clear();
-        self.texts.iter_mut().for_each(|text| drop(text.nearby_twins.take()));
         self.forget_twins();
     }
 
@@ -101,7 +100,7 @@ impl Sources {
     }
 
     fn forget_twins(&mut self) {
-        self.texts.iter_mut().for_each(|text| drop(text.named_twins.take()));
+        self.texts.iter_mut().for_each(|text| drop((text.named_twins.take(), text.nearby_twins.take())));
     }
 
     /// `None` if it is known already.
