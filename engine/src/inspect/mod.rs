@@ -132,6 +132,8 @@ impl<'a> Inspector<'a> {
         if let Some(mut table) = self.snapshot.before_stride[side].take()
             && backend.refresh_waves(&mut table.waves)
         {
+            let gist = |wave: &Wave| (wave.id, wave.pc, wave.live, wave.active, wave.at_barrier, wave.cause.is_some());
+            debug_assert!(backend.waves().is_ok_and(|waves| waves.iter().map(gist).eq(table.waves.iter().map(gist))));
             return Ok(table);
         }
         let waves = backend.waves()?;

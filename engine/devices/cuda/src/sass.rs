@@ -80,8 +80,7 @@ impl Sass {
     /// How many bytes before the next instruction a branch can lead. Before sm_90 the offset lacks its low byte, so this
     /// errs towards far, as it does for a target that is not shown.
     pub fn reach_back(self) -> u64 {
-        let words = ((self.bits(34, 48) << 8 | self.bits(16, 8)) as i64) << 8 >> 8;
-        if self.operation() == 0x147 { (4 * words).min(0).unsigned_abs() } else { u64::MAX }
+        self.branch_offset(90).map_or(u64::MAX, |offset| offset.min(0).unsigned_abs())
     }
 
     /// How many bytes after the next instruction a plain branch leads. `generation` is 90 for sm_90.

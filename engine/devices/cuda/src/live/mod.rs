@@ -137,8 +137,6 @@ impl Backend for Gpu {
                 *old = rows[place].clone();
             }
         }
-        let gist = |wave: &Wave| (wave.id, wave.pc, wave.live, wave.active, wave.at_barrier, wave.cause.is_some());
-        debug_assert!(self.waves().is_ok_and(|waves| waves.iter().map(gist).eq(table.iter().map(gist))));
         true
     }
 

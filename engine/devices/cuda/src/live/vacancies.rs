@@ -107,7 +107,7 @@ impl Session {
             let most = places.iter().map(|(_, warps)| warps.len().max(block * blocks(warps))).max()?;
             let most = most.min(table.slots as usize);
             let is_open = |place, warps: &[&Resident]| {
-                let staying = warps.iter().filter(|warp| !(warp.has_stopped_itself() && self.is_at_exit(warp))).count();
+                let staying = warps.iter().filter(|warp| !self.is_leaving(warp)).count();
                 staying + block <= most
                     && (blocks(warps) < MOST_BLOCKS || staying < warps.len())
                     && self.vacancies.settled.get(place).is_none_or(|held| *held != ids(warps))
@@ -132,6 +132,11 @@ impl Session {
         self.state.code.instruction(resident.warp.pc()).is_some_and(Sass::is_exit)
     }
 
+    /// Whether the driver will step it over its exit.
+    fn is_leaving(&self, resident: &Resident) -> bool {
+        resident.has_stopped_itself() && self.is_at_exit(resident)
+    }
+
     /// A warp that can take a step with no step over a breakpoint and no wait for others. The nearest is best.
     fn spare_warp(&self, place: Place) -> Option<WaveId> {
         let is_spare = |resident: &&Resident| {
@@ -145,10 +150,9 @@ impl Session {
         };
         // A step over an exit takes a quarter of a second, so it is left to the warp that the driver would step there.
         let rank = |resident: &&Resident| {
-            let (is_at_exit, is_on_breakpoint) =
-                (self.is_at_exit(resident), self.armed.contains_key(&resident.warp.pc()));
-            let is_leaving = is_at_exit && resident.has_stopped_itself();
-            (!is_leaving, is_at_exit, resident.warp.slot.sm != place.1, is_on_breakpoint)
+            let (is_elsewhere, is_on_breakpoint) =
+                (resident.warp.slot.sm != place.1, self.armed.contains_key(&resident.warp.pc()));
+            (!self.is_leaving(resident), self.is_at_exit(resident), is_elsewhere, is_on_breakpoint)
         };
         self.state.warps.values().filter(is_spare).min_by_key(rank).map(|resident| resident.id)
     }
